@@ -1,0 +1,20 @@
+# find_package(outbox COMPONENTS ...) gives outbox::core and the components named.
+
+include(${CMAKE_CURRENT_LIST_DIR}/outbox-dependencies.cmake)
+
+foreach(_outbox_component IN ITEMS core ${outbox_FIND_COMPONENTS})
+  if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/${_outbox_component}.targets.cmake)
+    outbox_find_dependencies(${_outbox_component} _outbox_missing)
+  else()
+    set(_outbox_missing "an installation of outbox that was built with it")
+  endif()
+  if(NOT _outbox_missing)
+    include(${CMAKE_CURRENT_LIST_DIR}/${_outbox_component}.targets.cmake)
+    set(outbox_${_outbox_component}_FOUND TRUE)
+  elseif(outbox_FIND_REQUIRED_${_outbox_component} OR _outbox_component STREQUAL "core")
+    set(outbox_FOUND FALSE)
+    set(outbox_NOT_FOUND_MESSAGE "outbox::${_outbox_component} needs ${_outbox_missing}")
+    break()
+  endif()
+endforeach()
+unset(_outbox_missing)

@@ -1,0 +1,55 @@
+#pragma once
+
+// The stored forms of a reader's progress, the same on every backend. Decoders throw `FormatError`.
+
+#include <outbox/detail/bytes.hpp>
+#include <outbox/records.hpp>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace outbox::detail {
+
+/// For each range, as varints: its distance from the end of the one before, and its length less one.
+inline std::string encode_ranges(const Ranges& ranges) {
+    std::string out;
+    Position previous = 0;
+    for (const auto [first, last] : ranges) {
+        put_varint(out, static_cast<std::uint64_t>(first - previous));
+        put_varint(out, static_cast<std::uint64_t>(last - first));
+        previous = last;
+    }
+    return out;
+}
+
+inline Ranges decode_ranges(std::string_view bytes) {
+    ByteReader in{bytes};
+    Position at = 0;
+    const auto step = [&] {
+        const auto distance = in.varint();
+        if (distance > static_cast<std::uint64_t>(last_position - at)) throw FormatError{"a stored range is too large"};
+        return at += static_cast<Position>(distance);
+    };
+    Ranges ranges;
+    while (!in.done()) ranges.append({step(), step()});
+    return ranges;
+}
+
+/// For each topic its name, then its reason, each after a varint length.
+inline std::string encode_parked(const std::vector<ParkedTopic>& parked) {
+    std::string out;
+    for (const auto& [topic, reason] : parked) {
+        put_sized(out, topic);
+        put_sized(out, reason);
+    }
+    return out;
+}
+
+inline std::vector<ParkedTopic> decode_parked(std::string_view bytes) {
+    std::vector<ParkedTopic> parked;
+    for (ByteReader in{bytes}; !in.done();) parked.push_back({std::string{in.sized()}, std::string{in.sized()}});
+    return parked;
+}
+
+}  // namespace outbox::detail

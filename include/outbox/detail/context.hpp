@@ -1,0 +1,41 @@
+#pragma once
+
+#include <outbox/backend.hpp>
+#include <outbox/log.hpp>
+#include <outbox/options.hpp>
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace outbox::detail {
+
+/// What all the parts of one outbox share. It outlives them.
+struct Context {
+    Context(std::shared_ptr<OutboxBackend> store, OutboxOptions chosen)
+        : options{completed(std::move(chosen))}, backend{std::move(store)}, log{options.logger, options.clock} {
+        require(backend != nullptr, "backend", "must not be null");
+    }
+
+    [[nodiscard]] TimePoint now() const { return options.clock->now(); }
+    [[nodiscard]] Observer& observer() const { return *options.observer; }
+
+    const OutboxOptions options;
+    const std::shared_ptr<OutboxBackend> backend;
+    Log log;
+    /// How many relays share `relay.in_flight_bytes`.
+    std::atomic<std::size_t> relays = 0;
+
+private:
+    static OutboxOptions completed(OutboxOptions options) {
+        options.validate();
+        if (!options.logger) options.logger = default_logger();
+        if (!options.observer) options.observer = std::make_shared<Observer>();
+        if (!options.clock) options.clock = std::make_shared<Clock>();
+        return options;
+    }
+};
+
+}  // namespace outbox::detail

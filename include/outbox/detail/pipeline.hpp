@@ -1,0 +1,161 @@
+#pragma once
+
+#include <outbox/detail/context.hpp>
+#include <outbox/detail/flights.hpp>
+#include <outbox/detail/held_view.hpp>
+#include <outbox/detail/judge.hpp>
+#include <outbox/publisher.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+namespace outbox::detail {
+
+/// A reader's messages between one load and the next: which may go to the session, which must queue in
+/// the held set, and what the results add up to. Does no I/O; the relay does that.
+class Pipeline {
+public:
+    /// What one poll's results mean for the destination.
+    struct Tally {
+        std::size_t delivered = 0;
+        std::size_t unavailable = 0;
+        /// Failures of single messages or topics.
+        std::size_t refused = 0;
+        std::string outage;
+        /// Parked topics that rejected a message.
+        std::set<std::string> hopeless;
+    };
+
+    Pipeline(const Reader& reader, Judge& judge, Cursor stored)
+        : reader_{reader}, judge_{judge}, cursor_{std::move(stored)}, stored_mark_{cursor_.high_water} {}
+
+    /// What has been read, finished or not.
+    [[nodiscard]] const Cursor& cursor() const { return cursor_; }
+    [[nodiscard]] const Flights& flights() const { return flights_; }
+    [[nodiscard]] HeldView& held() { return held_; }
+
+    /// A message that was in flight at the last checkpoint may belong ahead of held ones of its lane.
+    /// So nothing held is sent until the log has been read again up to the stored mark.
+    [[nodiscard]] bool may_send_held() const { return reread_; }
+
+    /// Passes the page, and leaves in it only this reader's entries.
+    void select(Page& page) {
+        cursor_.pass(page.covered());
+        reread_ = reread_ || !page.truncated || page.entries.back().position >= stored_mark_;
+        std::optional<std::string_view> topic;
+        bool taken = false;
+        std::erase_if(page.entries, [&](const Entry& entry) {
+            if (entry.topic != topic) taken = reader_.takes(topic.emplace(entry.topic));
+            return !taken || (reader_.partitions > 1 && partition_of(entry, reader_.partitions) != reader_.partition);
+        });
+        for (auto& entry : page.entries) entry.lane = lane_of(entry);
+    }
+
+    /// Holds what must wait, and returns the rest for the session. `held_lanes` answers `HeldView::unknown_lanes`.
+    std::span<const Entry> admit(Page page, std::size_t bytes, std::span<const LaneId> held_lanes) {
+        std::erase_if(page.entries, [&](const Entry& entry) {
+            if (!judge_.parking().parked(entry.topic) && !held_.blocks(entry, held_lanes)) return !decodes(entry, 0);
+            held_.hold(entry.topic, {entry.position, entry.lane});
+            return true;
+        });
+        return flights_.add(std::move(page.entries), {}, std::move(page.memory), bytes);
+    }
+
+    /// Returns each lane's entries up to the first that is not due, for the session.
+    std::span<const Entry> admit(std::string_view topic, HeldPage page) {
+        std::vector<Entry> entries;
+        std::vector<int> attempts;
+        std::unordered_set<LaneId> whole;
+        std::optional<LaneId> stopped;
+        for (std::size_t i = 0; i < page.entries.size(); ++i) {
+            const Entry& entry = page.entries[i];
+            if (entry.lane == stopped) continue;
+            if (page.states[i].due && decodes(entry, page.states[i].attempts)) {
+                entries.push_back(entry);
+                attempts.push_back(page.states[i].attempts);
+                whole.insert(entry.lane);
+            } else {
+                stopped = entry.lane;
+                whole.erase(entry.lane);
+            }
+        }
+        if (page.truncated) whole.erase(page.entries.back().lane);
+        if (entries.empty()) held_.nothing_due(topic);
+        held_.sent(topic, entries.size(), std::move(whole));
+        return flights_.add(std::move(entries), std::move(attempts), std::move(page.memory),
+                            Flights::weigh(page.entries));
+    }
+
+    Tally settle(std::span<const Result> results) {
+        Tally tally;
+        const auto outage = std::ranges::find(results, Outcome::unavailable, &Result::outcome);
+        if (outage != results.end()) tally.outage = printable(outage->reason);
+        for (const auto& result : results) {
+            const Entry& entry = *result.entry;
+            const auto origin = flights_.answer(&entry);
+            if (origin.held) held_.answered(entry.topic);
+            if (result.outcome == Outcome::delivered) {
+                ++tally.delivered;
+                judge_.acquit(entry.topic);
+                if (origin.held) held_.release(entry);
+            } else if (result.outcome != Outcome::unavailable && result.outcome != Outcome::skipped) {
+                ++tally.refused;
+                held_.hold(entry.topic, judge_.sentence(result, origin.attempts));
+                if (result.outcome == Outcome::rejected && judge_.parking().parked(entry.topic)) {
+                    tally.hopeless.emplace(entry.topic);
+                }
+            } else {
+                if (result.outcome == Outcome::unavailable) ++tally.unavailable;
+                if (origin.held) continue;
+                // An outage copies nothing: the messages stay where they are, and are read again.
+                if (outage != results.end()) {
+                    unsent_.push_back(entry.position);
+                } else {
+                    held_.hold(entry.topic, {entry.position, entry.lane});
+                }
+            }
+        }
+        flights_.sweep();
+        return tally;
+    }
+
+    /// All progress since the last call. The relay must commit it or reload.
+    Change take_change() {
+        Change change{.checkpoint = {.cursor = cursor_, .parked = judge_.parking().list()}};
+        auto& open = change.checkpoint.cursor.open;
+        open = open | flights_.unanswered() | Ranges::of(unsent_);
+        held_.take(change);
+        return change;
+    }
+
+private:
+    /// A damaged entry is dead without troubling the publisher.
+    bool decodes(const Entry& entry, int attempts) {
+        try {
+            if (!is_legal_name(entry.topic)) throw FormatError{"its topic is not a legal name"};
+            for_each_header(entry.headers, [](auto, auto) {});
+            return true;
+        } catch (const FormatError& error) {
+            held_.hold(entry.topic, judge_.kill(entry, attempts, cat("the entry cannot be decoded: ", error.what())));
+            return false;
+        }
+    }
+
+    const Reader& reader_;
+    Judge& judge_;
+    Cursor cursor_;
+    Position stored_mark_;
+    bool reread_ = false;
+    Flights flights_;
+    HeldView held_;
+    std::vector<Position> unsent_;
+};
+
+}  // namespace outbox::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <outbox/backend.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+namespace outbox::detail {
+
+/// Deletes the log entries that are older than `retention`, that some route takes, and that every such route
+/// has passed. A held message has been passed: the held set has its own copy. Returns how many went.
+inline std::size_t purge(OutboxBackend& store, Duration retention, const std::stop_token& stop,
+                         std::size_t batch_size = 10'000) {
+    const auto catalog = store.catalog(stop);
+    Position furthest = 0;
+    for (const auto& state : catalog.readers) furthest = std::max(furthest, state.cursor.high_water);
+
+    std::size_t erased = 0;
+    for (Position after = 0; after < furthest;) {
+        const auto page = store.read({.high_water = after}, {.messages = batch_size, .bodies = false}, stop);
+        if (page.timeline != catalog.timeline) break;
+        after = page.truncated ? page.entries.back().position : furthest;
+        Ranges finished;
+        std::optional<std::string_view> topic;
+        std::vector<const Cursor*> takers;
+        for (const auto& entry : page.entries) {
+            if (entry.enqueued_at + retention > page.read_at) {
+                after = furthest;
+                break;
+            }
+            if (entry.topic != topic) {
+                topic = entry.topic;
+                takers.clear();
+                for (const auto& state : catalog.readers) {
+                    if (state.reader.takes(entry.topic)) takers.push_back(&state.cursor);
+                }
+            }
+            const auto passed = [&](const Cursor* cursor) { return cursor->passed(entry.position); };
+            if (!takers.empty() && std::ranges::all_of(takers, passed)) {
+                finished.append({entry.position, entry.position});
+            }
+        }
+        if (finished.empty()) continue;
+        const auto count = store.erase(catalog, finished, stop);
+        // The routes have changed, or another instance is at the same work.
+        if (count == 0) break;
+        erased += count;
+    }
+    return erased;
+}
+
+}  // namespace outbox::detail

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <outbox/component.hpp>
+#include <outbox/detail/entropy.hpp>
+#include <outbox/detail/lease_keeper.hpp>
+#include <outbox/detail/registration.hpp>
+#include <outbox/detail/worker.hpp>
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace outbox::detail {
+
+/// Registers the routes, and gives the listener, the heartbeat and each relay a thread.
+class RelayThreads final : public Component {
+public:
+    /// Both outlive this.
+    RelayThreads(Context& context, const std::deque<Route>& routes) : context_{context}, routes_{routes} {}
+
+    ~RelayThreads() override { join(); }
+
+    /// Null before the first start.
+    [[nodiscard]] std::shared_ptr<LeaseKeeper> keeper() const { return keeper_.get(); }
+
+    void announce(News news) {
+        if (news == News::leases) {
+            heartbeat_signal_.raise();
+        } else if (const auto current = keeper()) {
+            for (const auto& relay : current->relays()) relay->announce(news);
+        }
+    }
+
+    void start(const std::stop_token& cancelled) override {
+        join();
+        const auto keeper = std::make_shared<LeaseKeeper>(context_, instance_name(), random_number(),
+                                                          [this](const auto& relay) { run(relay); });
+        for (const auto& route : routes_) {
+            for (const auto& reader : register_route(*context_.backend, route, random_number, cancelled)) {
+                keeper->assign(route, reader);
+            }
+        }
+        keeper_.set(keeper);
+        // The first heartbeat is part of the start, so that health is right as soon as that returns.
+        keeper->step(cancelled);
+        auto& clock = *context_.options.clock;
+        heartbeat_ = std::make_unique<Worker>(clock, heartbeat_signal_, [keeper](const auto& stop) {
+            const auto next = keeper->step(stop);
+            return keeper->finished() ? std::nullopt : std::optional{next};
+        });
+        if (!context_.options.relay.enabled || routes_.empty()) return;
+        listener_ = std::make_unique<Worker>(clock, listener_signal_, [this](const auto& stop) { return listen(stop); });
+    }
+
+    /// Half the time is for messages in flight, and the rest for storing progress and releasing the leases.
+    bool stop(Deadline deadline) override {
+        if (listener_) listener_->request_stop();
+        const auto left = std::chrono::duration_cast<Duration>(deadline - std::chrono::steady_clock::now());
+        keeper()->retire(context_.now() + left / 2);
+        heartbeat_signal_.raise();
+        if (!heartbeat_->wait_until(deadline)) {
+            abandon();
+            return false;
+        }
+        const std::scoped_lock lock{mutex_};
+        return (!listener_ || listener_->wait_until(deadline)) &&
+               std::ranges::all_of(running_, [&](const auto& one) { return one.worker->wait_until(deadline); });
+    }
+
+private:
+    struct Running {
+        std::shared_ptr<Relay> relay;
+        std::unique_ptr<Worker> worker;
+    };
+
+    static std::string instance_name() {
+        std::array<char, 65> host{};
+        gethostname(host.data(), host.size() - 1);
+        return cat(printable(host.data()), "/", getpid(), "/", Uuid::generate().text().substr(24));
+    }
+
+    void run(const std::shared_ptr<Relay>& relay) {
+        const std::scoped_lock lock{mutex_};
+        running_.remove_if([](const auto& one) { return one.worker->wait_until({}); });
+        const auto step = [this, relay](const auto&) -> std::optional<TimePoint> {
+            const auto next = relay->step();
+            if (!relay->finished()) return next;
+            heartbeat_signal_.raise();
+            return std::nullopt;
+        };
+        running_.push_back({relay, std::make_unique<Worker>(*context_.options.clock, relay->signal(), step)});
+    }
+
+    TimePoint listen(const std::stop_token& stop) {
+        try {
+            context_.backend->listen([this](News news) { announce(news); }, context_.log, stop);
+        } catch (...) {
+            if (!stop.stop_requested()) context_.log.error("listener", current_error());
+        }
+        return context_.now() + std::chrono::seconds{1};
+    }
+
+    void abandon() {
+        if (heartbeat_) heartbeat_->request_stop();
+        const std::scoped_lock lock{mutex_};
+        for (const auto& one : running_) one.relay->abandon();
+    }
+
+    void join() {
+        listener_.reset();
+        heartbeat_.reset();
+        abandon();
+        running_.clear();
+        keeper_.set(nullptr);
+    }
+
+    Context& context_;
+    const std::deque<Route>& routes_;
+    Guarded<std::shared_ptr<LeaseKeeper>> keeper_;
+    Signal heartbeat_signal_;
+    Signal listener_signal_;
+    std::mutex mutex_;
+    std::list<Running> running_;
+    std::unique_ptr<Worker> heartbeat_;
+    std::unique_ptr<Worker> listener_;
+};
+
+}  // namespace outbox::detail

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <outbox/kafka/options.hpp>
+#include <outbox/kafka/publisher.hpp>

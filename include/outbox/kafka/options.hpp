@@ -1,0 +1,35 @@
+#pragma once
+
+#include <outbox/credentials.hpp>
+#include <outbox/time.hpp>
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <string>
+
+namespace outbox {
+
+struct OAuthToken {
+    std::string value{};
+    std::chrono::system_clock::time_point expires_at{};
+    std::string principal{};
+    /// SASL extensions.
+    std::map<std::string, std::string> extensions{};
+};
+
+struct KafkaOptions {
+    /// `host:port`, separated by commas.
+    std::string brokers{};
+    /// Any librdkafka producer settings, such as TLS, SASL and compression. Those that would break a guarantee are refused.
+    std::map<std::string, std::string> settings{};
+    /// For SASL PLAIN and SCRAM. Called for each new producer, and a failed login makes a new one.
+    CredentialProvider credentials{};
+    /// For SASL OAUTHBEARER. Called on a thread of librdkafka's, at the start and before each token expires.
+    std::function<OAuthToken()> token_provider{};
+    /// A topic that confirms nothing for this long, while the cluster answers, is parked. Keep it below the
+    /// breaker's `stall_timeout`, or one leaderless partition counts as an outage of every topic.
+    Duration topic_timeout = std::chrono::seconds{8};
+};
+
+}  // namespace outbox

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <outbox/kafka/options.hpp>
+#include <outbox/publisher.hpp>
+
+#include <memory>
+#include <string>
+
+namespace outbox {
+
+/// Delivers each message to the Kafka topic of its name, with `acks=all`, to the partition that Java's
+/// producer would choose, and with its id in the header `id`.
+class KafkaPublisher final : public Publisher {
+public:
+    /// Does not connect. Throws `ConfigError`.
+    explicit KafkaPublisher(KafkaOptions options);
+
+    [[nodiscard]] std::string kind() const override { return "kafka"; }
+    std::unique_ptr<Session> open(const SessionContext& context) override;
+
+private:
+    std::shared_ptr<const KafkaOptions> options_;
+};
+
+}  // namespace outbox

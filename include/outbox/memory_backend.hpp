@@ -1,0 +1,320 @@
+#pragma once
+
+#include <outbox/backend.hpp>
+#include <outbox/clock.hpp>
+#include <outbox/detail/memory_state.hpp>
+
+#include <algorithm>
+#include <condition_variable>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <tuple>
+#include <utility>
+
+namespace outbox {
+
+/// A store in this process's memory, for tests. Like a database, it gives out positions at enqueue and
+/// shows them at commit, so transactions can commit out of order. It favours clarity over speed.
+class MemoryBackend : public OutboxBackend {
+public:
+    /// Rolls back unless committed. For one thread, and must not outlive its backend.
+    class Transaction {
+    public:
+        explicit Transaction(MemoryBackend& store) : store_{store} {}
+        Transaction(const Transaction&) = delete;
+        Transaction& operator=(const Transaction&) = delete;
+        ~Transaction() { end(false); }
+
+        /// Where a database would wait for another open transaction with the same `dedup_key`, this throws.
+        Uuid enqueue(Message message, Duration dedup_window = std::chrono::hours{24}) {
+            validate(message);
+            const std::scoped_lock lock{store_.mutex_};
+            const auto id = Uuid::generate();
+            if (message.dedup_key) {
+                auto& first = store_.dedup_[{message.topic, *message.dedup_key}];
+                if (first.writer != nullptr && first.writer != this) throw StoreError{"the dedup_key is in use"};
+                if (first.expires_at > store_.now()) return first.id;
+                first = {id, store_.now() + dedup_window, this};
+            }
+            detail::MemoryRow row{++store_.last_position_, id, store_.now(), std::move(message), {}};
+            encode_headers(row.message.headers, row.headers);
+            store_.uncommitted_.insert(row.position);
+            rows_.push_back(std::make_shared<const detail::MemoryRow>(std::move(row)));
+            return id;
+        }
+
+        void commit() { end(true); }
+
+    private:
+        void end(bool keep) {
+            const std::scoped_lock lock{store_.mutex_};
+            for (const auto& row : rows_) {
+                store_.uncommitted_.erase(row->position);
+                if (keep) store_.log_.emplace(row->position, row);
+                if (!row->message.dedup_key) continue;
+                auto& first = store_.dedup_[{row->message.topic, *row->message.dedup_key}];
+                first = keep ? Dedup{first.id, first.expires_at} : Dedup{};
+            }
+            if (keep && !rows_.empty()) store_.tell(News::log);
+            rows_.clear();
+        }
+
+        MemoryBackend& store_;
+        std::vector<std::shared_ptr<const detail::MemoryRow>> rows_;
+    };
+
+    explicit MemoryBackend(std::shared_ptr<Clock> clock = std::make_shared<Clock>()) : clock_{std::move(clock)} {}
+
+    /// In a transaction of its own.
+    Uuid enqueue(Message message) {
+        Transaction transaction{*this};
+        const auto id = transaction.enqueue(std::move(message));
+        transaction.commit();
+        return id;
+    }
+
+    void prepare(const Stop& /*stop*/) override {}
+
+    void listen(const std::function<void(News)>& announce, Log& /*log*/, const Stop& stop) override {
+        std::unique_lock lock{mutex_};
+        auto& inbox = inboxes_.emplace_back(std::set{News::log, News::held, News::leases});
+        while (told_.wait(lock, stop, [&] { return !inbox.empty(); }) && !stop.stop_requested()) {
+            const auto all = std::exchange(inbox, {});
+            lock.unlock();
+            std::ranges::for_each(all, announce);
+            lock.lock();
+        }
+        inboxes_.remove_if([&](const auto& other) { return &other == &inbox; });
+    }
+
+    Catalog catalog(const Stop& stop) override {
+        const auto lock = enter(stop);
+        Catalog catalog{.revision = revision_};
+        for (const auto& [id, stored] : readers_) {
+            ReaderState state{.reader = stored.reader,
+                              .cursor = stored.checkpoint.cursor,
+                              .owner = stored.expires_at > now() ? stored.owner : "",
+                              .parked = stored.checkpoint.parked,
+                              .held_lanes = std::min(stored.lanes().size(), count_limit)};
+            for (const auto& [candidate, until] : stored.candidates) {
+                if (until > now()) state.candidates.push_back(candidate);
+            }
+            for (const auto& [position, held] : stored.held) {
+                if (!held.due_at && state.dead < count_limit) ++state.dead;
+            }
+            catalog.readers.push_back(std::move(state));
+        }
+        std::ranges::sort(catalog.readers, {}, [](const ReaderState& state) {
+            return std::tie(state.reader.route, state.reader.generation, state.reader.partition);
+        });
+        return catalog;
+    }
+
+    bool swap_readers(const Catalog& seen, std::span<const NewReader> add, std::span<const ReaderId> remove,
+                      const Stop& stop) override {
+        const auto lock = enter(stop);
+        if (seen.revision != revision_) return false;
+        ++revision_;
+        for (const auto id : remove) readers_.erase(id);
+        for (const auto& [reader, cursor] : add) readers_.emplace(reader.id, detail::MemoryReader{reader, {cursor}});
+        return true;
+    }
+
+    std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) override {
+        const auto lock = enter(stop);
+        std::vector<Lease> leases;
+        for (auto& [id, stored] : readers_) {
+            stored.candidates.erase(claim.owner);
+            if (std::ranges::count(claim.candidate_for, id) > 0) stored.candidates[claim.owner] = now() + claim.ttl;
+            const bool ours = stored.owner == claim.owner;
+            if (std::ranges::count(claim.hold, id) > 0 && (ours || stored.expires_at <= now())) {
+                if (!ours) ++stored.epoch;
+                stored.owner = claim.owner;
+                stored.expires_at = now() + claim.ttl;
+                leases.push_back({id, stored.epoch});
+            } else if (ours) {
+                ++stored.epoch;
+                stored.owner.clear();
+                stored.expires_at = {};
+                tell(News::leases);
+            }
+        }
+        return leases;
+    }
+
+    std::optional<Loaded> load(const Lease& lease, const Stop& stop) override {
+        const auto lock = enter(stop);
+        auto* stored = leased(lease);
+        if (stored == nullptr) return std::nullopt;
+        return Loaded{{lease, ++stored->serial}, stored->checkpoint};
+    }
+
+    bool commit(const Fence& fence, const Change& change, const Stop& stop) override {
+        const auto lock = enter(stop);
+        auto* stored = leased(fence.lease);
+        if (stored == nullptr || stored->serial != fence.serial) return false;
+        ++stored->serial;
+        stored->checkpoint = change.checkpoint;
+        for (const auto& release : change.release) stored->held.erase(release.position);
+        for (const auto& hold : change.hold) {
+            auto& held = stored->held[hold.position];
+            if (!held.row) held.row = log_.at(hold.position);
+            held.lane = hold.next_lane();
+            held.due_at = hold.due_in ? std::optional{now() + *hold.due_in} : std::nullopt;
+            held.state.attempts = hold.attempts;
+            if (hold.reason.empty()) continue;
+            if (held.state.reason.empty()) held.state.first_failed_at = now();
+            held.state.reason = hold.reason;
+            held.state.last_failed_at = now();
+        }
+        return true;
+    }
+
+    Page read(const Cursor& cursor, const Budget& budget, const Stop& stop) override {
+        const auto lock = enter(stop);
+        detail::PageFiller<Page> filler{budget};
+        Page& page = filler.page;
+        for (const auto [first, last] : cursor.remaining()) {
+            for (auto at = log_.lower_bound(first); !page.truncated && at != log_.end() && at->first <= last; ++at) {
+                filler.add(at->second);
+            }
+        }
+        page.empty = page.absent(cursor) - Ranges::of({uncommitted_.begin(), uncommitted_.end()});
+        page.read_at = now();
+        return std::move(page);
+    }
+
+    HeldSummary summarize_held(ReaderId reader, std::size_t lane_limit, const Stop& stop) override {
+        const auto lock = enter(stop);
+        std::map<std::string, std::optional<Duration>> topics;
+        std::vector<LaneId> lanes;
+        for (const auto& [lane, queue] : find(reader).lanes()) {
+            lanes.push_back(lane);
+            auto& due_in = topics[queue.front()->row->message.topic];
+            if (const auto due_at = queue.front()->due_at) {
+                due_in = std::min(due_in.value_or(Duration::max()), *due_at - now());
+            }
+        }
+        HeldSummary summary;
+        for (const auto& [topic, due_in] : topics) summary.topics.push_back({topic, due_in});
+        if (lanes.size() <= lane_limit) summary.lanes = std::move(lanes);
+        return summary;
+    }
+
+    std::vector<LaneId> held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) override {
+        const auto lock = enter(stop);
+        std::vector<LaneId> found{lanes.begin(), lanes.end()};
+        std::erase_if(found, [all = find(reader).lanes()](LaneId lane) { return !all.contains(lane); });
+        return found;
+    }
+
+    HeldPage due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override {
+        const auto lock = enter(stop);
+        std::multimap<Timestamp, std::vector<const detail::MemoryHeld*>> queues;
+        for (const auto& [lane, queue] : find(reader).lanes()) {
+            const auto due_at = queue.front()->due_at;
+            if (queue.front()->row->message.topic == topic && due_at && *due_at <= now()) queues.emplace(*due_at, queue);
+        }
+        detail::PageFiller<HeldPage> filler{budget};
+        for (const auto& [due_at, queue] : queues) {
+            for (const auto* held : queue) {
+                if (!filler.add(*held, now())) return std::move(filler.page);
+            }
+        }
+        return std::move(filler.page);
+    }
+
+    HeldPage dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override {
+        const auto lock = enter(stop);
+        detail::PageFiller<HeldPage> filler{budget};
+        for (const auto& [position, held] : find(reader).held) {
+            if (position > after && !held.due_at && !filler.add(held, now())) break;
+        }
+        return std::move(filler.page);
+    }
+
+    std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+                        const Stop& stop) override {
+        const auto lock = enter(stop);
+        auto& all = find(reader).held;
+        std::size_t count = 0;
+        for (const auto position : positions) {
+            const auto found = all.find(position);
+            if (found == all.end() || found->second.due_at) continue;
+            ++count;
+            found->second.due_at = now();
+            found->second.state.attempts = 0;
+            if (remedy == Remedy::discard) all.erase(found);
+        }
+        tell(News::held);
+        return count;
+    }
+
+    std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override {
+        const auto lock = enter(stop);
+        if (seen.revision != revision_) return 0;
+        const auto before = log_.size();
+        for (const auto [first, last] : positions) log_.erase(log_.lower_bound(first), log_.upper_bound(last));
+        return before - log_.size();
+    }
+
+    std::size_t expire(std::size_t limit, const Stop& stop) override {
+        const auto lock = enter(stop);
+        std::size_t count = 0;
+        return std::erase_if(dedup_, [&](const auto& item) {
+            return item.second.writer == nullptr && item.second.expires_at <= now() && count++ < limit;
+        });
+    }
+
+    std::size_t repair(const Stop& /*stop*/) override { return 0; }
+    std::vector<Finding> check_durability(const Stop& /*stop*/) override { return {}; }
+    [[nodiscard]] std::vector<std::string> troubles() const override { return {}; }
+
+private:
+    struct Dedup {
+        Uuid id;
+        Timestamp expires_at;
+        /// Set until its transaction ends.
+        const Transaction* writer = nullptr;
+    };
+
+    [[nodiscard]] Timestamp now() const { return Timestamp{clock_->now().time_since_epoch()}; }
+
+    std::unique_lock<std::mutex> enter(const Stop& stop) {
+        if (stop.stop_requested()) throw StoreError{"interrupted by a stop"};
+        return std::unique_lock{mutex_};
+    }
+
+    void tell(News news) {
+        for (auto& inbox : inboxes_) inbox.insert(news);
+        told_.notify_all();
+    }
+
+    /// A reader that was removed holds nothing.
+    detail::MemoryReader& find(ReaderId id) {
+        const auto found = readers_.find(id);
+        return found == readers_.end() ? removed_ : found->second;
+    }
+
+    detail::MemoryReader* leased(const Lease& lease) {
+        auto& stored = find(lease.reader);
+        return !stored.owner.empty() && stored.epoch == lease.epoch ? &stored : nullptr;
+    }
+
+    std::shared_ptr<Clock> clock_;
+    std::mutex mutex_;
+    std::condition_variable_any told_;
+    std::list<std::set<News>> inboxes_;
+    Position last_position_ = 0;
+    std::set<Position> uncommitted_;
+    std::map<Position, std::shared_ptr<const detail::MemoryRow>> log_;
+    std::map<std::pair<std::string, std::string>, Dedup> dedup_;
+    std::int64_t revision_ = 0;
+    std::map<ReaderId, detail::MemoryReader> readers_;
+    detail::MemoryReader removed_{};
+};
+
+}  // namespace outbox

@@ -1,0 +1,152 @@
+#pragma once
+
+// The whole core. A file that only enqueues needs just its backend's writer header.
+
+#include <outbox/dead_letters.hpp>
+#include <outbox/detail/context.hpp>
+#include <outbox/detail/maintenance.hpp>
+#include <outbox/detail/relay_threads.hpp>
+#include <outbox/health.hpp>
+#include <outbox/memory_backend.hpp>
+#include <outbox/options.hpp>
+#include <outbox/route.hpp>
+#include <outbox/scheduler.hpp>
+#include <outbox/version.hpp>
+
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace outbox {
+
+/// What a service owns: a store, its routes, and the threads that relay and maintain it. Thread-safe.
+/// Any number of instances may run on one store; leases decide which of them runs a route.
+class Outbox {
+public:
+    /// Validates the options and does no I/O. Throws `ConfigError`.
+    explicit Outbox(std::shared_ptr<OutboxBackend> backend, OutboxOptions options = {})
+        : context_{std::move(backend), std::move(options)},
+          scheduler_{*context_.options.clock, context_.log, context_.observer(), context_.options.stop_timeout} {
+        const auto maintenance = std::make_shared<detail::Maintenance>(context_);
+        const auto relays = std::make_shared<detail::RelayThreads>(context_, routes_);
+        relays_ = relays.get();
+        scheduler_.add("store", phase::setup, maintenance);
+        scheduler_.add("relay", phase::relay, relays);
+
+        const auto& chosen = context_.options;
+        const auto tick = [&](const char* name, Duration interval, int phase, auto job) {
+            const auto run = [job, &store = *maintenance](const std::stop_token& stop) {
+                std::invoke(job, store, stop);
+                return std::nullopt;
+            };
+            scheduler_.add_tick({name, interval, run, phase});
+        };
+        using Jobs = detail::Maintenance;
+        const auto poll = [this](Jobs&, const std::stop_token&) { relays_->announce(News::log); };
+        if (chosen.poller.enabled) tick("poller", chosen.poller.interval, phase::relay, poll);
+        tick("durability", chosen.durability.interval, phase::maintenance, &Jobs::check_durability);
+        if (chosen.purger.enabled) tick("purger", chosen.purger.interval, phase::maintenance, &Jobs::purge);
+        if (chosen.retention.enabled) tick("retention", chosen.retention.interval, phase::maintenance, &Jobs::expire);
+        if (chosen.repair.enabled) tick("repair", chosen.repair.interval, phase::maintenance, &Jobs::repair);
+    }
+
+    Outbox(const Outbox&) = delete;
+    Outbox& operator=(const Outbox&) = delete;
+
+    /// Stops, and then waits for any thread that is still stuck.
+    ~Outbox() {
+        for (const auto& [breaker, subscription] : subscriptions_) breaker->unsubscribe(subscription);
+    }
+
+    /// Before `start`. Throws `ConfigError`.
+    void add_route(std::string name, std::shared_ptr<Publisher> publisher, RouteOptions options = {}) {
+        Route route{std::move(name), std::move(publisher), std::move(options)};
+        route.validate();
+        scheduler_.before_start("add route " + route.name, [&] {
+            detail::require(std::ranges::count(routes_, route.name, &Route::name) == 0, "route " + route.name,
+                            "was added twice");
+            if (!route.options.breaker) {
+                auto& shared = default_breakers_[route.publisher.get()];
+                if (!shared) shared = std::make_shared<CircuitBreaker>(context_.options.breaker);
+                route.options.breaker = shared;
+            }
+            watch(route);
+            routes_.push_back(std::move(route));
+        });
+    }
+
+    /// Prepares the store, registers the routes and starts the threads. Throws `StoreError`, `DurabilityError`
+    /// or `ConfigError`, after which it may be called again. A destination that is down is no error.
+    void start() { scheduler_.start(); }
+
+    [[nodiscard]] bool is_running() const { return scheduler_.is_running(); }
+
+    /// Takes what `Scheduler::stop` does: nothing, a timeout, a deadline or a callback.
+    template <class... Limit>
+    auto stop(Limit&&... limit) {
+        return scheduler_.stop(std::forward<Limit>(limit)...);
+    }
+
+    /// For adding ticks and components of your own, before `start`.
+    [[nodiscard]] Scheduler& scheduler() { return scheduler_; }
+
+    [[nodiscard]] DeadLetters dead_letters() const { return DeadLetters{context_.backend}; }
+
+    /// The breaker of a route that was added. Not while another thread adds one.
+    [[nodiscard]] CircuitBreaker& breaker(std::string_view route) const {
+        const auto found = std::ranges::find(routes_, route, &Route::name);
+        detail::require(found != routes_.end(), "route " + detail::quote(route), "was not added");
+        return *found->options.breaker;
+    }
+
+    /// Removes a route from the store, for every instance, and discards its held messages.
+    /// What only this route matched stays in the log for the next route that matches it.
+    void remove_route(std::string_view route, const std::stop_token& stop = {}) {
+        for (bool removed = false; !removed;) {
+            const auto catalog = context_.backend->catalog(stop);
+            removed = context_.backend->swap_readers(catalog, {}, detail::readers_of(catalog, route), stop);
+        }
+    }
+
+    /// As of the last heartbeat. Does no I/O.
+    [[nodiscard]] Health health() const {
+        if (!is_running()) return {Health::Status::down, {"not running"}};
+        Health health;
+        const auto degrade = [&](const auto&... why) { health.report(Health::Status::degraded, detail::cat(why...)); };
+        detail::report_routes(health, *relays_->keeper());
+        for (const auto& route : routes_) {
+            if (route.options.breaker->state() == BreakerState::open) degrade("route ", route.name, ": breaker open");
+        }
+        for (const auto* tick : scheduler_.ticks()) {
+            if (const auto error = tick->error(); !error.empty()) degrade("tick ", tick->name(), " failed: ", error);
+        }
+        for (const auto& trouble : context_.backend->troubles()) degrade(trouble);
+        return health;
+    }
+
+private:
+    void watch(const Route& route) {
+        const auto report = [this, name = route.name](CircuitBreaker::Transition transition) {
+            const auto text = detail::cat("breaker ", to_string(transition.to));
+            if (transition.to == BreakerState::open) context_.log.error("route " + name + " is cut off", text);
+            if (transition.to == BreakerState::closed) context_.log.info(detail::cat("route ", name, ": ", text));
+            context_.observer().on_breaker(name, transition);
+        };
+        subscriptions_.emplace_back(route.options.breaker.get(), route.options.breaker->subscribe(report));
+    }
+
+    detail::Context context_;
+    std::deque<Route> routes_;
+    std::map<const Publisher*, std::shared_ptr<CircuitBreaker>> default_breakers_;
+    std::vector<std::pair<CircuitBreaker*, std::size_t>> subscriptions_;
+    detail::RelayThreads* relays_ = nullptr;
+    /// Last, so that its threads end before anything that they use.
+    Scheduler scheduler_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <outbox/postgres/backend.hpp>
+#include <outbox/postgres/schema.hpp>
+#include <outbox/postgres/statement.hpp>
+#include <outbox/postgres/writer.hpp>

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <outbox/entry.hpp>
+#include <outbox/reader.hpp>
+#include <outbox/time.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace outbox {
+
+class Log;
+
+enum class Outcome : std::uint8_t {
+    /// The destination confirmed it.
+    delivered,
+    /// This message failed. Costs an attempt.
+    retry,
+    /// This message can never succeed as things are: dead at once.
+    rejected,
+    /// Try again after `Result::delay`. Free.
+    later,
+    /// The topic takes nothing at present, so it is parked. Free.
+    topic_unavailable,
+    /// The destination takes nothing at present. Free; feeds the breaker.
+    unavailable,
+    /// Not delivered, because an earlier message of its lane was not.
+    skipped,
+};
+
+struct Result {
+    /// The very entry that was submitted.
+    const Entry* entry = nullptr;
+    Outcome outcome = Outcome::delivered;
+    /// Stored and logged, so it must hold no payload or secret.
+    std::string reason{};
+    Duration delay{};
+};
+
+/// One relay's connection to a destination. Only that relay's thread calls it, and no call blocks.
+/// After any exception the relay destroys it and opens another.
+///
+/// Order is the session's duty too. A lane's entries reach the destination, and are answered, in
+/// the order submitted. Once one fails, nothing submitted behind it may get ahead of it, and the
+/// `poll` that reports the failure answers all of those with `skipped`.
+class Session {
+public:
+    Session() = default;
+    Session(const Session&) = delete;
+    Session& operator=(const Session&) = delete;
+    /// Stops sending. What was not answered may or may not have arrived.
+    virtual ~Session() = default;
+
+    /// Each entry stays valid, at its address, until it is answered or the session is destroyed.
+    virtual void submit(std::span<const Entry> entries) = 0;
+
+    /// Answers each entry once. Called after `SessionContext::wake`, and every 100 ms while entries are unanswered.
+    virtual std::vector<Result> poll() = 0;
+
+    /// The topic was parked for rejecting message after message. If a rejection is costly, a session
+    /// may answer the rest of the topic with `topic_unavailable` instead of trying each.
+    virtual void give_up(std::string_view /*topic*/) {}
+};
+
+struct SessionContext {
+    Reader reader{};
+    /// Asks for a `poll`. Safe from any thread, for as long as the session lives.
+    std::function<void()> wake{};
+    /// Outlives the session.
+    Log* log = nullptr;
+};
+
+/// A destination. It is shared by a route's relays, so `open` may be called from several threads.
+class Publisher {
+public:
+    Publisher() = default;
+    Publisher(const Publisher&) = delete;
+    Publisher& operator=(const Publisher&) = delete;
+    virtual ~Publisher() = default;
+
+    /// Stored with the route, so that a deploy cannot point its backlog at another kind of destination by mistake.
+    [[nodiscard]] virtual std::string kind() const = 0;
+
+    /// Does not wait for the destination: an outage shows in the results.
+    virtual std::unique_ptr<Session> open(const SessionContext& context) = 0;
+};
+
+}  // namespace outbox

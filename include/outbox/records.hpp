@@ -1,0 +1,220 @@
+#pragma once
+
+// The values that pass between the core and a backend.
+
+#include <outbox/cursor.hpp>
+#include <outbox/entry.hpp>
+#include <outbox/reader.hpp>
+#include <outbox/time.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace outbox {
+
+/// Changes whenever the store may have gone back in time, as in a failover or a restore. Positions
+/// can then be issued again, so nothing learned on one timeline may be written to another.
+using Timeline = std::int64_t;
+
+/// The right to run a reader. The epoch rises with each new owner.
+struct Lease {
+    ReaderId reader = 0;
+    std::int64_t epoch = 0;
+    Timeline timeline = 0;
+
+    friend bool operator==(const Lease&, const Lease&) = default;
+};
+
+/// What a relay's write is checked against. Each load and commit raises `serial`, so a request
+/// that was given up on cannot land later.
+struct Fence {
+    Lease lease{};
+    std::int64_t serial = 0;
+};
+
+struct Claim {
+    std::string owner{};
+    Duration ttl{};
+    /// The readers that this instance is able to run. Replaces its earlier list, and lasts for `ttl`.
+    std::vector<ReaderId> candidate_for{};
+    /// Renewed if ours, acquired if free or expired. Every other lease of `owner` is released.
+    std::vector<ReaderId> hold{};
+};
+
+/// A topic whose messages go to the held set until a probe gets through.
+struct ParkedTopic {
+    std::string topic{};
+    std::string reason{};
+
+    friend bool operator==(const ParkedTopic&, const ParkedTopic&) = default;
+};
+
+/// A catalog's counts stop here, so that reading it stays cheap.
+inline constexpr std::size_t count_limit = 1000;
+
+struct ReaderState {
+    Reader reader{};
+    Cursor cursor{};
+    /// Empty if the lease is free or has expired.
+    std::string owner{};
+    std::vector<std::string> candidates{};
+    std::vector<ParkedTopic> parked{};
+    std::size_t held_lanes = 0;
+    std::size_t dead = 0;
+};
+
+/// Every reader, at one moment.
+struct Catalog {
+    /// Rises when readers are added or removed.
+    std::int64_t revision = 0;
+    Timeline timeline = 0;
+    /// By route, generation and partition.
+    std::vector<ReaderState> readers{};
+};
+
+struct NewReader {
+    Reader reader{};
+    Cursor cursor{};
+};
+
+/// A page ends at `messages` entries, or with the entry that reaches `bytes`.
+struct Budget {
+    std::size_t messages = 1000;
+    std::size_t bytes = std::size_t{4} << 20U;
+    /// If false, payloads and headers are left out, and `bytes` counts keys alone.
+    bool bodies = true;
+
+    [[nodiscard]] bool spent_by(std::span<const Entry> entries) const {
+        std::size_t total = 0;
+        for (const auto& entry : entries) total += entry.size();
+        return entries.size() >= messages || total >= bytes;
+    }
+};
+
+struct Page {
+    /// In position order.
+    std::vector<Entry> entries{};
+    /// Keeps what the entries view alive.
+    std::shared_ptr<const void> memory{};
+    /// Positions proven to stay empty. None is past both the cursor's mark and the last entry.
+    Ranges empty{};
+    /// The budget ended the page, so there may be more.
+    bool truncated = false;
+    Timeline timeline = 0;
+    Timestamp read_at{};
+    /// When to read again unasked. Absent if the backend will announce the next commit.
+    std::optional<Duration> look_again{};
+
+    /// What a cursor passes by reading this page.
+    [[nodiscard]] Ranges covered() const {
+        Ranges found;
+        for (const auto& entry : entries) found.append({entry.position, entry.position});
+        return found | empty;
+    }
+
+    /// Where the read for `cursor` looked and found nothing, short of the end of the log. For backends to fill `empty`.
+    [[nodiscard]] Ranges absent(const Cursor& cursor) const {
+        const Position last = entries.empty() ? 0 : entries.back().position;
+        return cursor.remaining().up_to(truncated ? last : std::max(last, cursor.high_water)) - covered();
+    }
+};
+
+/// What the held set knows of a message, beside the message.
+struct HeldState {
+    int attempts = 0;
+    /// Neither dead nor backing off.
+    bool due = false;
+    /// Empty until the message itself has failed.
+    std::string reason{};
+    Timestamp first_failed_at{};
+    Timestamp last_failed_at{};
+};
+
+struct HeldPage {
+    std::vector<Entry> entries{};
+    /// One for each entry.
+    std::vector<HeldState> states{};
+    std::shared_ptr<const void> memory{};
+    bool truncated = false;
+};
+
+struct HeldTopic {
+    std::string topic{};
+    /// Until the first of its lanes is due; negative if overdue. Absent if every lane's head is dead.
+    std::optional<Duration> due_in{};
+};
+
+struct HeldSummary {
+    std::vector<HeldTopic> topics{};
+    /// Every held lane, unless there are more than the caller's limit.
+    std::optional<std::vector<LaneId>> lanes{};
+};
+
+/// Copies a log entry into the held set, or updates the copy.
+struct Hold {
+    Position position = 0;
+    LaneId lane = 0;
+    int attempts = 0;
+    /// Absent means dead.
+    std::optional<Duration> due_in = Duration::zero();
+    /// Why the message failed just now. If empty, the stored reason and its times stay.
+    std::string reason{};
+    /// Moves it to a lane of its own, where it holds no other message.
+    bool leaves_lane = false;
+
+    friend bool operator==(const Hold&, const Hold&) = default;
+
+    [[nodiscard]] LaneId next_lane() const { return leaves_lane ? lane_of_its_own(position) : lane; }
+};
+
+/// Deletes a held message that was delivered.
+struct Release {
+    Position position = 0;
+    LaneId lane = 0;
+
+    friend bool operator==(const Release&, const Release&) = default;
+};
+
+/// A reader's stored progress.
+struct Checkpoint {
+    Cursor cursor{};
+    std::vector<ParkedTopic> parked{};
+    /// Exactly-once: a change that is owed if the destination committed. Opaque to the backend; empty if none.
+    std::string intent{};
+
+    friend bool operator==(const Checkpoint&, const Checkpoint&) = default;
+};
+
+struct Loaded {
+    Fence fence{};
+    Checkpoint checkpoint{};
+};
+
+/// Applied whole or not at all. A position appears at most once.
+struct Change {
+    Checkpoint checkpoint{};
+    std::vector<Hold> hold{};
+    std::vector<Release> release{};
+
+    friend bool operator==(const Change&, const Change&) = default;
+};
+
+/// A way in which the store could lose what it acknowledged.
+struct Finding {
+    /// The name by which it can be waived.
+    std::string check{};
+    /// What is wrong, and what to change.
+    std::string text{};
+};
+
+enum class Remedy : std::uint8_t { replay, discard };
+
+/// What a backend announces.
+enum class News : std::uint8_t { log, held, leases };
+
+}  // namespace outbox

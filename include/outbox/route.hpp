@@ -1,0 +1,62 @@
+#pragma once
+
+#include <outbox/backoff.hpp>
+#include <outbox/circuit_breaker.hpp>
+#include <outbox/detail/require.hpp>
+#include <outbox/patterns.hpp>
+#include <outbox/publisher.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace outbox {
+
+enum class StartFrom : std::uint8_t { oldest, now };
+
+/// What a dead message does to the rest of its lane.
+enum class OnDead : std::uint8_t { hold_lane, continue_lane };
+
+struct RouteOptions {
+    /// Topic patterns, in which `*` is any run of characters. If empty: the stored patterns, or `*` for a new route.
+    std::vector<std::string> topics{};
+    /// Whether a new or widened route takes retained messages that another route matches too.
+    /// Needed only if there are any. Messages that no other route matches are always taken.
+    std::optional<StartFrom> start_from{};
+    /// Fixed when the route is created. If absent: the stored number, or 1 for a new route.
+    std::optional<int> partitions{};
+    int max_attempts = 10;
+    Backoff backoff{};
+    OnDead on_dead = OnDead::hold_lane;
+    /// After this many rejections in a row on different lanes the topic is at fault, and is parked.
+    std::size_t park_after_rejections = 10;
+    /// If absent, each publisher object gets one of its own.
+    std::shared_ptr<CircuitBreaker> breaker{};
+};
+
+/// A named reader of the log, with one destination.
+struct Route {
+    std::string name{};
+    std::shared_ptr<Publisher> publisher{};
+    RouteOptions options{};
+
+    void validate() const {
+        using detail::require;
+        const auto field = [&](std::string_view which) { return detail::cat("route ", name, ": ", which); };
+        require(detail::is_legal_name(name), "route name " + detail::quote(name), detail::name_rule);
+        require(publisher != nullptr, field("publisher"), "must not be null");
+        for (const auto& pattern : options.topics) {
+            require(is_legal_pattern(pattern), field("topics: " + detail::quote(pattern)),
+                    detail::cat(detail::name_rule, ", with '*' as a wildcard"));
+        }
+        const int partitions = options.partitions.value_or(1);
+        require(partitions >= 1 && partitions <= 256, field("partitions"), "must be from 1 to 256");
+        require(options.max_attempts >= 1, field("max_attempts"), "must be at least 1");
+        require(options.park_after_rejections >= 1, field("park_after_rejections"), "must be at least 1");
+        options.backoff.validate(field("backoff"));
+    }
+};
+
+}  // namespace outbox
