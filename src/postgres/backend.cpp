@@ -1,0 +1,275 @@
+#include "database.hpp"
+#include "doorbell.hpp"
+#include "embedded_sql.hpp"
+#include "gap_prover.hpp"
+
+#include <outbox/detail/codec.hpp>
+#include <outbox/postgres/backend.hpp>
+
+#include <algorithm>
+#include <limits>
+
+namespace outbox {
+namespace {
+
+using postgres::Bytes;
+using postgres::Row;
+using postgres::Rows;
+using postgres::Value;
+namespace sql = postgres::sql;
+
+std::vector<std::string> lines(std::string_view text) {
+    std::vector<std::string> all;
+    for (const auto line : std::views::split(text, '\n')) all.emplace_back(line.begin(), line.end());
+    return all;
+}
+
+std::string page_of(std::string_view rows, std::string_view extra_columns = {}) {
+    return postgres::replace_all(postgres::replace_all(std::string{sql::page}, "@rows@", rows), "@columns@",
+                                 extra_columns);
+}
+
+std::string held_page_of(std::string_view rows) {
+    return page_of(rows, ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at");
+}
+
+Entry entry_of(Row& row) {
+    Entry entry{.position = row.number()};
+    std::ranges::copy(row.bytes().substr(0, entry.id.bytes.size()), entry.id.bytes.begin());
+    entry.enqueued_at = row.time();
+    entry.topic = row.bytes();
+    entry.key = row.maybe_bytes();
+    entry.payload = row.maybe_bytes();
+    entry.headers = row.bytes();
+    return entry;
+}
+
+HeldPage held_page(const Rows& rows, const Budget& budget) {
+    HeldPage page{.memory = rows.result};
+    page.entries = rows.map([&](Row& row) {
+        auto entry = entry_of(row);
+        entry.lane = row.number();
+        page.states.push_back({row.number<int>(), row.flag(), row.text(), row.time(), row.time()});
+        return entry;
+    });
+    page.truncated = budget.spent_by(page.entries);
+    return page;
+}
+
+Cursor cursor_of(Row& row) { return {row.number(), detail::decode_ranges(row.bytes())}; }
+
+}  // namespace
+
+struct PostgresBackend::Parts : postgres::Database {
+    using Database::Database;
+
+    postgres::GapProver prover{*this};
+    postgres::Doorbell doorbell{*this};
+    const std::string read_sql = page_of(sql::log_rows);
+
+    Rows run_for_heartbeat(std::string_view sql, std::vector<Value> values, const Stop& stop) {
+        const std::array queries{query(sql, std::move(values))};
+        return heartbeat_pool.use(stop, [&](auto& connection) { return connection.run(queries, stop).front(); });
+    }
+
+    bool repair_sequence(const Stop& stop) { return run("SELECT @schema@.repair_sequence()", {}, stop).only().flag(); }
+};
+
+PostgresBackend::PostgresBackend(PostgresOptions options) : parts_{std::make_unique<Parts>(std::move(options))} {}
+
+PostgresBackend::~PostgresBackend() = default;
+
+void PostgresBackend::prepare(const Stop& stop) {
+    parts_->pool.use(stop, [&](postgres::Connection& connection) {
+        parts_->schema.prepare(connection, parts_->options.migrate, stop);
+        return true;
+    });
+}
+
+void PostgresBackend::listen(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
+    parts_->doorbell.listen(announce, log, stop);
+}
+
+Catalog PostgresBackend::catalog(const Stop& stop) {
+    const auto rows = parts_->run_for_heartbeat(sql::catalog, {count_limit}, stop);
+    if (rows.size() == 0) throw StoreError{"PostgreSQL: the outbox's `state` table is empty: restore its row"};
+    Catalog catalog;
+    for (int i = 0; i < rows.size(); ++i) {
+        auto row = rows[i];
+        catalog.revision = row.number();
+        catalog.timeline = row.number();
+        if (row.next_is_null()) break;
+        catalog.readers.push_back({.reader = {row.number(), row.text(), row.number<int>(), row.number<int>(),
+                                              row.number<int>(), row.text(), lines(row.bytes()), lines(row.bytes())},
+                                   .cursor = cursor_of(row),
+                                   .owner = row.text(),
+                                   .candidates = lines(row.bytes()),
+                                   .parked = detail::decode_parked(row.bytes()),
+                                   .held_lanes = row.number<std::size_t>(),
+                                   .dead = row.number<std::size_t>()});
+    }
+    return catalog;
+}
+
+bool PostgresBackend::swap_readers(const Catalog& seen, std::span<const NewReader> add,
+                                   std::span<const ReaderId> remove, const Stop& stop) {
+    const auto column = [&](auto field) { return Value::array(add, [&](auto& one) { return one.reader.*field; }); };
+    const auto joined = [&](auto field) {
+        return Value::array(add, [&](auto& one) { return detail::join(one.reader.*field, "\n"); });
+    };
+    const auto rows = parts_->run(
+        sql::swap_readers,
+        {seen.revision, seen.timeline, Value::array(remove), column(&Reader::id), column(&Reader::route),
+         column(&Reader::generation), column(&Reader::partition), column(&Reader::partitions), column(&Reader::kind),
+         joined(&Reader::patterns), joined(&Reader::excluded),
+         Value::array(add, [](auto& one) { return one.cursor.high_water; }),
+         Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; })},
+        stop);
+    return rows.only().flag();
+}
+
+std::vector<Lease> PostgresBackend::heartbeat(const Claim& claim, const Stop& stop) {
+    return parts_
+        ->run_for_heartbeat("SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4)",
+                            {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for), Value::array(claim.hold)},
+                            stop)
+        .map([](Row& row) { return Lease{row.number(), row.number(), row.number()}; });
+}
+
+std::optional<Loaded> PostgresBackend::load(const Lease& lease, const Stop& stop) {
+    const auto rows = parts_->run(sql::load, {lease.reader, lease.epoch, lease.timeline}, stop);
+    if (rows.size() == 0) return std::nullopt;
+    auto row = rows[0];
+    return Loaded{{lease, row.number()}, {cursor_of(row), detail::decode_parked(row.bytes()), row.text()}};
+}
+
+bool PostgresBackend::commit(const Fence& fence, const Change& change, const Stop& stop) {
+    const auto& [cursor, parked, intent] = change.checkpoint;
+    const auto delay = [](const Hold& hold) { return hold.due_in ? hold.due_in->count() : -1; };
+    const auto rows = parts_->run(
+        "SELECT @schema@.commit_change($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+        {fence.lease.reader, fence.lease.epoch, fence.lease.timeline, fence.serial, cursor.high_water,
+         Bytes{detail::encode_ranges(cursor.open)}, Bytes{detail::encode_parked(parked)}, Bytes{intent},
+         Value::array(change.hold, &Hold::position), Value::array(change.hold, &Hold::lane),
+         Value::array(change.hold, &Hold::next_lane), Value::array(change.hold, &Hold::attempts),
+         Value::array(change.hold, delay), Value::array(change.hold, &Hold::reason),
+         Value::array(change.release, &Release::position), Value::array(change.release, &Release::lane)},
+        stop);
+    return rows.only().flag();
+}
+
+Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Stop& stop) {
+    auto& parts = *parts_;
+    while (true) {
+        const auto proof = parts.prover.before_read(cursor.open, stop);
+        const auto wanted = cursor.remaining() - *proof.dormant;
+        const auto results = parts.run_all(
+            stop,
+            parts.query(parts.read_sql, {budget.messages, budget.bytes, budget.bodies,
+                                         Value::array(wanted, &Range::first), Value::array(wanted, &Range::last)}),
+            parts.query(sql::after_read, {Value::array(proof.sleepers)}));
+        auto after = results[1].only();
+        Page page{.memory = results[0].result, .timeline = after.number(), .read_at = after.time()};
+        const Position last_issued = after.number();
+        const std::chrono::milliseconds flag_left{std::clamp<std::int64_t>(after.number(), 0, 60'000)};
+        if (!after.flag() || page.timeline != proof.timeline) {
+            parts.prover.outdated(proof, page.timeline);
+            continue;
+        }
+        page.entries = results[0].map(entry_of);
+        if (!std::ranges::is_sorted(page.entries, {}, &Entry::position)) {
+            throw StoreError{"PostgreSQL returned the log out of order"};
+        }
+        page.truncated = budget.spent_by(page.entries);
+        const auto absent = page.absent(cursor) - *proof.dormant;
+        page.empty = absent.up_to(proof.settled);
+        parts.prover.found_absent(proof, absent);
+        if (budget.bodies && !page.truncated) {
+            // Writers fail until this is mended, so it cannot wait for the repair tick.
+            if (last_issued < cursor.high_water) parts.repair_sequence(stop);
+            page.look_again = parts.doorbell.after_read(!page.entries.empty(), flag_left, stop);
+        }
+        return page;
+    }
+}
+
+HeldSummary PostgresBackend::summarize_held(ReaderId reader, std::size_t lane_limit, const Stop& stop) {
+    const auto results = parts_->run_all(
+        stop, parts_->query(sql::held_topics, {reader}),
+        parts_->query("SELECT lane FROM @schema@.lanes WHERE reader = $1 LIMIT $2", {reader, lane_limit + 1}));
+    HeldSummary summary{.topics = results[0].map([](Row& row) {
+        HeldTopic topic{row.text()};
+        if (row.next_is_null()) return topic;
+        const auto due_at = row.time();
+        topic.due_in = due_at - row.time();
+        return topic;
+    })};
+    if (std::cmp_less_equal(results[1].size(), lane_limit)) {
+        summary.lanes = results[1].map([](Row& row) { return row.number(); });
+    }
+    return summary;
+}
+
+std::vector<LaneId> PostgresBackend::held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) {
+    return parts_
+        ->run("SELECT lane FROM @schema@.lanes WHERE reader = $1 AND lane = ANY ($2)", {reader, Value::array(lanes)}, stop)
+        .map([](Row& row) { return row.number(); });
+}
+
+HeldPage PostgresBackend::due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
+    return held_page(parts_->run(held_page_of(sql::due_rows),
+                                 {budget.messages, budget.bytes, budget.bodies, reader, std::string{topic}}, stop),
+                     budget);
+}
+
+HeldPage PostgresBackend::dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
+    return held_page(
+        parts_->run(held_page_of(sql::dead_rows), {budget.messages, budget.bytes, budget.bodies, reader, after}, stop),
+        budget);
+}
+
+std::size_t PostgresBackend::resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+                                     const Stop& stop) {
+    const auto rows = parts_->run("SELECT @schema@.resolve_dead($1, $2, $3)",
+                                  {reader, Value::array(positions), remedy == Remedy::replay}, stop);
+    return rows.only().number<std::size_t>();
+}
+
+std::size_t PostgresBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {
+    return parts_
+        ->run(sql::erase,
+              {seen.revision, seen.timeline, Value::array(positions, &Range::first), Value::array(positions, &Range::last)},
+              stop)
+        .affected();
+}
+
+std::size_t PostgresBackend::expire(std::size_t limit, const Stop& stop) {
+    return parts_->run(sql::expire, {limit}, stop).only().number<std::size_t>();
+}
+
+std::size_t PostgresBackend::repair(const Stop& stop) {
+    std::size_t mended = parts_->repair_sequence(stop) ? 1 : 0;
+    for (const auto& state : catalog(stop).readers) {
+        for (LaneId after = std::numeric_limits<LaneId>::min();;) {
+            const auto rows =
+                parts_->run("SELECT * FROM @schema@.repair_lanes($1, $2, 2000)", {state.reader.id, after}, stop);
+            auto row = rows.only();
+            if (row.next_is_null()) break;
+            after = row.number();
+            mended += row.number<std::size_t>();
+        }
+    }
+    return mended;
+}
+
+std::vector<Finding> PostgresBackend::check_durability(const Stop& stop) {
+    return parts_->run(sql::durability, {}, stop).map([](Row& row) { return Finding{row.text(), row.text()}; });
+}
+
+std::vector<std::string> PostgresBackend::troubles() const {
+    auto all = parts_->prover.troubles();
+    if (const auto trouble = parts_->doorbell.trouble(); !trouble.empty()) all.push_back("listener: " + trouble);
+    return all;
+}
+
+}  // namespace outbox

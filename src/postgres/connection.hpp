@@ -1,0 +1,61 @@
+#pragma once
+
+#include "address.hpp"
+#include "values.hpp"
+
+#include <outbox/detail/socket_waiter.hpp>
+#include <outbox/postgres/options.hpp>
+
+#include <libpq-fe.h>
+
+#include <map>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace outbox::postgres {
+
+struct Query {
+    std::string sql;
+    std::vector<Value> values{};
+};
+
+/// A libpq connection whose every wait has a limit and ends on a stop request. Calls throw `StoreError`,
+/// after which it must be dropped.
+class Connection {
+public:
+    Connection(Address& address, const PostgresOptions& options, const std::stop_token& stop);
+
+    /// Runs the queries as one transaction, in one round trip. The server never waits for us in the middle
+    /// of it, so a frozen process holds no lock.
+    std::vector<Rows> run(std::span<const Query> queries, const std::stop_token& stop);
+
+    /// Runs statements without parameters, and returns the last result, as text. A transaction may stay open.
+    Rows script(const std::string& sql, const std::stop_token& stop);
+
+    /// The payloads of the notifications that have come, waiting up to `deadline` for the first.
+    std::vector<std::string> notifications(Deadline deadline, const std::stop_token& stop);
+
+    /// An idle connection has nothing to say, unless it is being closed.
+    [[nodiscard]] bool usable();
+
+    /// Whether a pooler stands between us and the server.
+    [[nodiscard]] bool pooled() const { return pooled_; }
+    [[nodiscard]] int server_version() const { return PQserverVersion(handle_.get()); }
+
+private:
+    void send(const Query& query);
+    std::vector<Rows> receive(const std::stop_token& stop);
+    void check(bool succeeded) const;
+
+    Duration timeout_;
+    detail::SocketWaiter waiter_;
+    std::unique_ptr<PGconn, decltype(&PQfinish)> handle_{nullptr, PQfinish};
+    bool pooled_ = true;
+    /// Statement names by their SQL. Empty behind a pooler, where the session is not ours.
+    std::map<std::string, std::string> prepared_;
+};
+
+}  // namespace outbox::postgres

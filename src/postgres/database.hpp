@@ -1,0 +1,62 @@
+#pragma once
+
+#include "connection.hpp"
+#include "schema.hpp"
+
+#include <outbox/detail/pool.hpp>
+#include <outbox/detail/require.hpp>
+
+#include <utility>
+
+namespace outbox::postgres {
+
+/// The backend's options, schema and connections. Thread-safe.
+class Database {
+public:
+    explicit Database(PostgresOptions chosen)
+        : options{std::move(chosen)},
+          schema{options.schema},
+          address_{options.url, "url"},
+          pool{options.pool_size, connector()},
+          heartbeat_pool{1, connector()} {
+        detail::require(options.pool_size >= 1, "pool_size", "must be at least 1");
+        detail::require(options.listen || options.listen_url.empty(), "listen_url", "has no use while listen is off");
+        detail::require_duration(options.fallback_poll, "fallback_poll");
+        detail::require_duration(options.connect_timeout, "connect_timeout");
+        detail::require_duration(options.timeout, "timeout");
+        detail::require(options.timeout <= std::chrono::hours{24}, "timeout", "must be at most 24 hours");
+        detail::require_duration(options.long_transaction, "long_transaction");
+    }
+
+    [[nodiscard]] Query query(std::string_view sql, std::vector<Value> values = {}) const {
+        return {schema.render(sql), std::move(values)};
+    }
+
+    /// One transaction on a pooled connection.
+    template <std::same_as<Query>... Queries>
+    std::vector<Rows> run_all(const std::stop_token& stop, Queries... queries) {
+        const std::array all{std::move(queries)...};
+        return pool.use(stop, [&](Connection& connection) { return connection.run(all, stop); });
+    }
+
+    Rows run(std::string_view sql, std::vector<Value> values, const std::stop_token& stop) {
+        return run_all(stop, query(sql, std::move(values))).front();
+    }
+
+    const PostgresOptions options;
+    const Schema schema;
+
+private:
+    detail::Pool<Connection>::Connect connector() {
+        return [this](const auto& stop) { return std::make_unique<Connection>(address_, options, stop); };
+    }
+
+    Address address_;
+
+public:
+    detail::Pool<Connection> pool;
+    /// Apart, so that busy relays cannot cost themselves their leases.
+    detail::Pool<Connection> heartbeat_pool;
+};
+
+}  // namespace outbox::postgres

@@ -1,0 +1,123 @@
+#include "doorbell.hpp"
+
+#include <outbox/detail/current_error.hpp>
+#include <outbox/log.hpp>
+#include <outbox/uuid.hpp>
+
+#include <algorithm>
+
+namespace outbox::postgres {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+constexpr Duration busy_poll = 4ms;
+/// A relay is busy for this long after a message. As many notifications within it make a burst.
+constexpr Duration busy_time = 100ms;
+constexpr std::size_t burst = 20;
+constexpr Duration flag_life = 5s;
+constexpr Duration flag_renewal = 2s;
+constexpr Duration probe_interval = 3s;
+constexpr Duration probe_timeout = 2s;
+
+void wait_for(const std::stop_token& stop) {
+    Signal stopped;
+    const std::stop_callback wake{stop, [&] { stopped.raise(); }};
+    stopped.wait();
+}
+
+}  // namespace
+
+Doorbell::Doorbell(Database& database)
+    : database_{database},
+      address_{database.options.listen_url.empty() ? database.options.url : database.options.listen_url, "listen_url"} {}
+
+Duration Doorbell::after_read(bool found_messages, Duration flag_left, const std::stop_token& stop) {
+    const auto now = steady_clock::now();
+    std::unique_lock lock{mutex_};
+    if (found_messages) busy_until_ = now + busy_time;
+    if (flag_left <= 0s) flag_since_.reset();
+    if (now < busy_until_ && (!listening_ || flag_left <= 0s)) {
+        return std::min(busy_poll, database_.options.fallback_poll);
+    }
+    if (!listening_) return database_.options.fallback_poll;
+    const auto set_for = std::chrono::duration_cast<Duration>(now - flag_since_.emplace(flag_since_.value_or(now)));
+    lock.unlock();
+    if (flag_left <= flag_renewal) {
+        database_.run("SELECT setval('@schema@.wake', (date_part('epoch', clock_timestamp()) * 1000)::bigint + $1)",
+                      {flag_life / 1ms}, stop);
+        flag_left = flag_life;
+    }
+    // A writer that enqueued before the flag was set will commit in silence. So poll on, ever more slowly.
+    return std::min(std::max<Duration>(set_for / 4, 1ms), flag_left - flag_renewal + 1ms);
+}
+
+void Doorbell::listen(const std::function<void(News)>& announce, Log& log, const std::stop_token& stop) {
+    if (!database_.options.listen) return wait_for(stop);
+    try {
+        Connection connection{address_, database_.options, stop};
+        if (!connection.pooled() || !database_.options.listen_url.empty()) receive(connection, announce, log, stop);
+    } catch (...) {
+        if (!stop.stop_requested()) trouble_.set(detail::current_error());
+        set_listening(false);
+        announce(News::log);
+        throw;
+    }
+    trouble_.set({});
+    log.warn("listener", "url goes through a pooler, where LISTEN may not work, so relays poll; "
+                         "set listen_url to a direct connection for prompt wake-ups");
+    wait_for(stop);
+}
+
+/// A listening socket can die without an error, so it has to hear a probe of ours every few seconds.
+void Doorbell::receive(Connection& connection, const std::function<void(News)>& announce, Log& log,
+                       const std::stop_token& stop) {
+    connection.script(database_.schema.render("LISTEN @channel@"), stop);
+    const auto probe = "probe " + Uuid::generate().text();
+    bool verified = false;
+    bool probing = false;
+    auto deadline = steady_clock::now();
+    auto window_end = deadline;
+    std::size_t in_window = 0;
+    while (true) {
+        const auto payloads = connection.notifications(deadline, stop);
+        const auto count = [&](std::string_view payload) { return std::ranges::count(payloads, payload); };
+        const auto now = steady_clock::now();
+        if (count(probe) > 0) {
+            probing = false;
+            deadline = now + probe_interval;
+        } else if (now >= deadline) {
+            if (std::exchange(probing, true)) throw StoreError{"PostgreSQL: notifications do not arrive; polling"};
+            database_.run("SELECT pg_notify('@channel@', $1)", {probe}, stop);
+            deadline = steady_clock::now() + probe_timeout;
+        }
+        const bool newly_verified = count(probe) > 0 && !std::exchange(verified, true);
+        if (newly_verified) {
+            if (!trouble_.get().empty()) log.info("notifications arrive again");
+            trouble_.set({});
+        }
+        if (newly_verified || count("cleared") > 0) set_listening(verified);
+        if (newly_verified || count("") + count("cleared") > 0) announce(News::log);
+        if (newly_verified || count("held") > 0) announce(News::held);
+        if (newly_verified || count("leases") > 0) announce(News::leases);
+
+        if (now >= window_end) {
+            window_end = now + busy_time;
+            in_window = 0;
+        }
+        in_window += static_cast<std::size_t>(count(""));
+        if (in_window >= burst) {
+            in_window = 0;
+            database_.run("SELECT setval('@schema@.wake', 0), pg_notify('@channel@', 'cleared')", {}, stop);
+        }
+    }
+}
+
+void Doorbell::set_listening(bool listening) {
+    const std::scoped_lock lock{mutex_};
+    listening_ = listening;
+    flag_since_.reset();
+}
+
+}  // namespace outbox::postgres

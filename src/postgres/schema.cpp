@@ -1,0 +1,90 @@
+#include "schema.hpp"
+
+#include "embedded_sql.hpp"
+
+#include <outbox/detail/hash.hpp>
+#include <outbox/postgres/schema.hpp>
+#include <outbox/postgres/schema_name.hpp>
+#include <outbox/version.hpp>
+
+#include <array>
+
+namespace outbox {
+namespace {
+
+/// Element n takes a schema from version n to n + 1, and ends by recording that in `state`.
+constexpr std::array migrations{postgres::sql::migrations_1};
+
+}  // namespace
+
+int postgres_schema_version() { return static_cast<int>(migrations.size()); }
+
+std::string postgres_migration_sql(std::string_view schema, int from_version) {
+    detail::require(from_version >= 0 && from_version <= postgres_schema_version(), "from_version",
+                    detail::cat("must be from 0 to ", postgres_schema_version()));
+    const auto pending = std::span{migrations}.subspan(static_cast<std::size_t>(from_version));
+    return postgres::Schema{schema}.render(detail::join(pending, "\n"));
+}
+
+std::string postgres_grants_sql(PostgresRole role, std::string_view grantee, std::string_view schema) {
+    detail::require(!grantee.empty() && grantee.size() <= 63 && grantee.find('\0') == std::string_view::npos,
+                    "role " + detail::quote(grantee), "must be 1 to 63 bytes, without NUL");
+    namespace sql = postgres::sql;
+    std::string grants{role == PostgresRole::writer ? sql::grants_writer : sql::grants_operator};
+    if (role == PostgresRole::relay) grants += sql::grants_relay;
+    const auto quoted = '"' + postgres::replace_all(std::string{grantee}, "\"", "\"\"") + '"';
+    return postgres::replace_all(postgres::Schema{schema}.render(grants), "@role@", quoted);
+}
+
+namespace postgres {
+
+std::string replace_all(std::string text, std::string_view placeholder, std::string_view value) {
+    for (auto at = text.find(placeholder); at != std::string::npos; at = text.find(placeholder, at + value.size())) {
+        text.replace(at, placeholder.size(), value);
+    }
+    return text;
+}
+
+Schema::Schema(std::string_view name)
+    : name_{name}, quoted_{detail::quoted_schema(name)}, channel_{detail::cat("outbox_", detail::stable_hash(name))} {}
+
+std::string Schema::render(std::string_view sql) const {
+    return replace_all(replace_all(replace_all(std::string{sql}, "@schema@", quoted_), "@name@", name_), "@channel@",
+                       channel_);
+}
+
+int Schema::version(Connection& connection, const std::stop_token& stop) const {
+    const auto exists = render("SELECT FROM pg_catalog.pg_tables WHERE schemaname = '@name@' AND tablename = 'state'");
+    if (connection.script(exists, stop).size() == 0) return 0;
+    const auto rows = connection.script(
+        render(detail::cat("SELECT version, oldest_release > '{", detail::join(version_numbers),
+                           "}', array_to_string(oldest_release, '.') FROM @schema@.state")),
+        stop);
+    auto row = rows.only();
+    const int stored = std::stoi(row.text());
+    if (row.text() == "t") {
+        throw ConfigError{detail::cat("schema ", name_, " needs outbox ", row.text(), " or later, and this is ",
+                                      outbox::version, ": upgrade")};
+    }
+    return stored;
+}
+
+void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_token& stop) const {
+    if (connection.server_version() < 140000) throw ConfigError{"outbox needs PostgreSQL 14 or later"};
+    const int found = version(connection, stop);
+    if (found >= postgres_schema_version()) return;
+    if (!may_migrate) {
+        throw ConfigError{detail::cat("schema ", name_, " is at version ", found, " of ", postgres_schema_version(),
+                                      " and migrate is off: run `outboxctl migrate`, or apply its SQL")};
+    }
+    // Whoever gets the lock second finds the work done. The timeout frees it if this process freezes.
+    connection.script(render("BEGIN ISOLATION LEVEL READ COMMITTED;"
+                             "SET LOCAL idle_in_transaction_session_timeout = '5s';"
+                             "SELECT pg_advisory_xact_lock(hashtextextended('@channel@', 0))"),
+                      stop);
+    const int locked = std::min(version(connection, stop), postgres_schema_version());
+    connection.script(postgres_migration_sql(name_, locked) + "COMMIT", stop);
+}
+
+}  // namespace postgres
+}  // namespace outbox

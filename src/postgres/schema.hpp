@@ -1,0 +1,34 @@
+#pragma once
+
+#include "connection.hpp"
+
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+namespace outbox::postgres {
+
+std::string replace_all(std::string text, std::string_view placeholder, std::string_view value);
+
+/// One outbox's place in a database.
+class Schema {
+public:
+    /// Throws `ConfigError`.
+    explicit Schema(std::string_view name);
+
+    /// Fills in `@schema@` (quoted), `@name@` (bare) and `@channel@`.
+    [[nodiscard]] std::string render(std::string_view sql) const;
+
+    /// Checks that this release may run on the schema, after migrating it if that is needed and `may_migrate`.
+    /// On a schema that is up to date it only reads.
+    void prepare(Connection& connection, bool may_migrate, const std::stop_token& stop) const;
+
+private:
+    [[nodiscard]] int version(Connection& connection, const std::stop_token& stop) const;
+
+    std::string name_;
+    std::string quoted_;
+    std::string channel_;
+};
+
+}  // namespace outbox::postgres

@@ -1,0 +1,100 @@
+-- The append functions take messages that are already validated and encoded.
+
+-- Refuses to write where no relay would look, and wakes the relays if one has asked for that.
+CREATE FUNCTION @schema@.before_append(notify boolean) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    -- The mark is as of this statement's snapshot, and the sequence is read later.
+    IF coalesce(pg_catalog.pg_sequence_last_value('@schema@.positions'), -1)
+       < coalesce((SELECT max(high_water) FROM @schema@.readers), 0) THEN
+        RAISE object_not_in_prerequisite_state
+            USING MESSAGE = 'outbox: the sequence @name@.positions was reset, so a message could be missed',
+                  HINT = 'A running relay repairs this. To do it now: SELECT @schema@.repair_sequence()';
+    END IF;
+    IF notify AND pg_catalog.pg_sequence_last_value('@schema@.wake')
+                  > pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000 THEN
+        PERFORM pg_catalog.pg_notify('@channel@', '');
+    END IF;
+    RETURN true;
+END $$;
+
+-- Takes the locks that a batch asks for, in sorted order so that two batches cannot deadlock. Returns each
+-- message's id, or that of the earlier message which it repeats.
+CREATE FUNCTION @schema@.admit(ids uuid[], topics text[], keys bytea[], dedup_keys bytea[], dedup_window interval,
+                               lock_key boolean) RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF lock_key THEN
+        PERFORM pg_catalog.pg_advisory_xact_lock(lane)
+        FROM (SELECT DISTINCT pg_catalog.hashtextextended('@name@ ' || topic || ' ' || encode(key, 'hex'), 0) AS lane
+              FROM unnest(topics, keys) AS message (topic, key) WHERE key IS NOT NULL ORDER BY 1) AS lanes;
+    END IF;
+    IF dedup_keys IS NULL THEN
+        RETURN ids;
+    END IF;
+    INSERT INTO @schema@.dedup AS first (topic, key, id, expires_at)
+    SELECT DISTINCT ON (1, 2) topic COLLATE "C", key, id, pg_catalog.clock_timestamp() + dedup_window
+    FROM unnest(ids, topics, dedup_keys) WITH ORDINALITY AS message (id, topic, key, n)
+    WHERE key IS NOT NULL ORDER BY 1, 2, n
+    ON CONFLICT (topic, key) DO UPDATE SET id = excluded.id, expires_at = excluded.expires_at
+        WHERE first.expires_at <= pg_catalog.clock_timestamp();
+    -- A second statement, because the winner may have committed after the first one's snapshot.
+    RETURN ARRAY(
+        SELECT coalesce((SELECT first.id FROM @schema@.dedup AS first
+                         WHERE first.topic = message.topic AND first.key = message.key), message.id)
+        FROM unnest(ids, topics, dedup_keys) WITH ORDINALITY AS message (id, topic, key, n) ORDER BY n);
+END $$;
+ALTER FUNCTION @schema@.admit SET enable_seqscan = off;
+
+CREATE FUNCTION @schema@.append(id uuid, topic text, key bytea, payload bytea, headers bytea, notify boolean = true,
+                                lock_key boolean = false, dedup_key bytea = NULL, dedup_window interval = NULL)
+RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    first uuid := id;
+BEGIN
+    IF lock_key OR dedup_key IS NOT NULL THEN
+        first := (@schema@.admit(ARRAY[id], ARRAY[topic], ARRAY[key], ARRAY[dedup_key], dedup_window, lock_key))[1];
+    END IF;
+    IF first = id AND @schema@.before_append(notify) THEN
+        INSERT INTO @schema@.log (id, topic, key, payload, headers) VALUES (id, topic, key, payload, headers);
+    END IF;
+    RETURN first;
+END $$;
+
+-- A batch travels as one string of bytes, since every driver can bind that. A message's id, key, payload,
+-- headers and deduplication key follow each other from its start. A NULL size is an absent part.
+CREATE FUNCTION @schema@.unpack(packed bytea, topics text[], starts integer[], key_sizes integer[],
+                                payload_sizes integer[], header_sizes integer[], dedup_sizes integer[])
+RETURNS TABLE (n bigint, id uuid, topic text, key bytea, payload bytea, headers bytea, dedup_key bytea)
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT n, encode(substr(packed, start, 16), 'hex')::uuid, topic,
+           substr(packed, start + 16, k),
+           substr(packed, start + 16 + coalesce(k, 0), p),
+           substr(packed, start + 16 + coalesce(k, 0) + coalesce(p, 0), h),
+           substr(packed, start + 16 + coalesce(k, 0) + coalesce(p, 0) + h, d)
+    FROM unnest(topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
+         WITH ORDINALITY AS message (topic, start, k, p, h, d, n)
+$$;
+
+-- Returns the ids, joined by commas. With no deduplication keys they are the ids given, and it returns NULL.
+CREATE FUNCTION @schema@.append_many(packed bytea, topics text[], starts integer[], key_sizes integer[],
+                                     payload_sizes integer[], header_sizes integer[], dedup_sizes integer[],
+                                     notify boolean, lock_key boolean, dedup_window interval)
+RETURNS text LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    firsts uuid[];
+BEGIN
+    IF lock_key OR dedup_sizes IS NOT NULL THEN
+        SELECT @schema@.admit(array_agg(id ORDER BY n), topics, array_agg(key ORDER BY n),
+                              array_agg(dedup_key ORDER BY n), dedup_window, lock_key)
+        INTO firsts
+        FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes);
+    END IF;
+    PERFORM @schema@.before_append(notify);
+    INSERT INTO @schema@.log (id, topic, key, payload, headers)
+    SELECT id, topic, key, payload, headers
+    FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
+    WHERE firsts IS NULL OR firsts[n] = id
+    ORDER BY n;
+    RETURN CASE WHEN dedup_sizes IS NOT NULL THEN array_to_string(firsts, ',') END;
+END $$;

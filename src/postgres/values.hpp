@@ -1,0 +1,130 @@
+#pragma once
+
+// Parameters and results in PostgreSQL's binary format.
+
+#include <outbox/detail/bytes.hpp>
+#include <outbox/time.hpp>
+
+#include <libpq-fe.h>
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace outbox::postgres {
+
+/// Marks a string as `bytea` rather than `text`.
+struct Bytes {
+    std::string value;
+};
+
+/// One parameter. Every integer travels as `bigint`.
+struct Value {
+    Oid type;
+    std::string bytes;
+
+    Value(bool flag) : type{16}, bytes(1, flag ? '\1' : '\0') {}
+    Value(Bytes value) : type{17}, bytes{std::move(value.value)} {}
+    Value(std::string text) : type{25}, bytes{std::move(text)} {}
+    Value(const char* text) : Value{std::string{text}} {}
+
+    template <std::integral Number>
+    Value(Number number) : type{20} {
+        detail::put_big_endian(bytes, static_cast<std::int64_t>(number));
+    }
+
+    /// An array of `project(item)` for each item.
+    template <class Items, class Project = std::identity>
+    static Value array(const Items& items, Project project = {}) {
+        using Element = std::remove_cvref_t<std::invoke_result_t<Project, std::ranges::range_reference_t<const Items>>>;
+        const Oid element = Value{Element{}}.type;
+        Value all{""};
+        all.type = element == 20 ? 1016 : element == 25 ? 1009 : 1001;
+        // Dimensions, whether there are NULLs, the element type, the length and the first index.
+        for (const auto word : {1U, 0U, element, static_cast<unsigned>(std::ranges::size(items)), 1U}) {
+            detail::put_big_endian(all.bytes, word);
+        }
+        for (const auto& item : items) {
+            const Value one{std::invoke(project, item)};
+            detail::put_big_endian(all.bytes, static_cast<std::int32_t>(one.bytes.size()));
+            all.bytes += one.bytes;
+        }
+        return all;
+    }
+};
+
+/// Reads a row's columns from left to right. NULL reads as zero or empty, except through `maybe_bytes`.
+class Row {
+public:
+    Row(const PGresult* result, int index) : result_{result}, index_{index} {}
+
+    [[nodiscard]] bool next_is_null() const { return PQgetisnull(result_, index_, column_) != 0; }
+
+    std::string_view bytes() {
+        const int column = column_++;
+        return {PQgetvalue(result_, index_, column), static_cast<std::size_t>(PQgetlength(result_, index_, column))};
+    }
+
+    std::optional<std::string_view> maybe_bytes() {
+        const bool null = next_is_null();
+        const auto value = bytes();
+        return null ? std::nullopt : std::optional{value};
+    }
+
+    std::string text() { return std::string{bytes()}; }
+    bool flag() { return bytes() == "\1"; }
+
+    /// The column must be a `bigint`.
+    template <std::integral Number = std::int64_t>
+    Number number() {
+        const auto value = bytes();
+        return value.empty() ? Number{} : static_cast<Number>(detail::ByteReader{value}.big_endian<std::int64_t>());
+    }
+
+    Timestamp time() {
+        constexpr std::chrono::sys_days epoch{std::chrono::year{2000} / 1 / 1};
+        const bool null = next_is_null();
+        // Keeps 'infinity' from overflowing.
+        const Duration since{std::clamp<std::int64_t>(number(), INT64_MIN / 2, INT64_MAX / 2)};
+        return null ? Timestamp{} : epoch + since;
+    }
+
+private:
+    const PGresult* result_;
+    int index_;
+    int column_ = 0;
+};
+
+/// A statement's result. Copies share the memory that a `Row`'s views point into.
+struct Rows {
+    std::shared_ptr<PGresult> result;
+
+    [[nodiscard]] int size() const { return PQntuples(result.get()); }
+    [[nodiscard]] Row operator[](int index) const { return {result.get(), index}; }
+    [[nodiscard]] std::size_t affected() const { return std::stoull(PQcmdTuples(result.get())); }
+
+    [[nodiscard]] Row only() const {
+        if (size() != 1) throw StoreError{"PostgreSQL: the outbox's `state` table or a result of its functions is damaged"};
+        return (*this)[0];
+    }
+
+    /// `convert(Row&)` of each row.
+    template <class Convert>
+    auto map(const Convert& convert) const {
+        std::vector<std::invoke_result_t<Convert, Row&>> all;
+        all.reserve(static_cast<std::size_t>(size()));
+        for (int i = 0, count = size(); i < count; ++i) {
+            Row row = (*this)[i];
+            all.push_back(convert(row));
+        }
+        return all;
+    }
+};
+
+}  // namespace outbox::postgres
