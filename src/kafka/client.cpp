@@ -1,0 +1,75 @@
+#include "client.hpp"
+
+#include <outbox/detail/current_error.hpp>
+#include <outbox/error.hpp>
+#include <outbox/log.hpp>
+
+#include <array>
+#include <vector>
+
+namespace outbox::kafka {
+namespace {
+
+using ErrorText = std::array<char, 512>;
+
+void set(rd_kafka_conf_t* config, const std::string& name, const std::string& value) {
+    ErrorText error{};
+    if (rd_kafka_conf_set(config, name.c_str(), value.c_str(), error.data(), error.size()) != RD_KAFKA_CONF_OK) {
+        throw ConfigError{detail::cat("Kafka setting ", detail::quote(name), ": ", detail::printable(error.data()))};
+    }
+}
+
+}  // namespace
+
+Client::Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings& settings, Log* log,
+               const std::function<void(rd_kafka_conf_t*)>& adjust)
+    : options_{options}, log_{log} {
+    ConfigHandle config{rd_kafka_conf_new()};
+    set(config.get(), "bootstrap.servers", options.brokers);
+    for (const auto& [name, value] : settings) set(config.get(), name, value);
+    if (options.credentials) {
+        const auto [user, password] = options.credentials();
+        if (!user.empty()) set(config.get(), "sasl.username", user);
+        set(config.get(), "sasl.password", password);
+    }
+    rd_kafka_conf_set_opaque(config.get(), this);
+    rd_kafka_conf_set_log_cb(config.get(), write_log);
+    if (options.token_provider) {
+        rd_kafka_conf_set_oauthbearer_token_refresh_cb(config.get(), refresh_token);
+        rd_kafka_conf_enable_sasl_queue(config.get(), 1);
+    }
+    if (adjust) adjust(config.get());
+
+    ErrorText error{};
+    handle_.reset(rd_kafka_new(type, config.get(), error.data(), error.size()));
+    if (!handle_) throw ConfigError{"Kafka settings: " + detail::printable(error.data())};
+    [[maybe_unused]] const auto* owned_by_the_client = config.release();
+    if (!options.token_provider) return;
+    if (const ErrorHandle failure{rd_kafka_sasl_background_callbacks_enable(get())}) {
+        throw ConfigError{"token_provider needs the settings security.protocol=SASL_SSL and sasl.mechanism=OAUTHBEARER"};
+    }
+}
+
+void Client::write_log(const rd_kafka_t* client, int /*level*/, const char* /*facility*/, const char* text) {
+    auto* log = static_cast<const Client*>(rd_kafka_opaque(client))->log_;
+    if (log != nullptr) log->debug(detail::cat("librdkafka: ", text));
+}
+
+void Client::refresh_token(rd_kafka_t* client, const char* /*configuration*/, void* self) {
+    try {
+        const auto token = static_cast<const Client*>(self)->options_.token_provider();
+        std::vector<const char*> extensions;
+        for (const auto& [name, value] : token.extensions) extensions.insert(extensions.end(), {name.c_str(), value.c_str()});
+        ErrorText error{};
+        const auto expiry = token.expires_at.time_since_epoch() / std::chrono::milliseconds{1};
+        if (rd_kafka_oauthbearer_set_token(client, token.value.c_str(), expiry, token.principal.c_str(),
+                                           extensions.data(), extensions.size(), error.data(),
+                                           error.size()) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+            throw Error{error.data()};
+        }
+    } catch (...) {
+        rd_kafka_oauthbearer_set_token_failure(client, ("token_provider: " + detail::current_error()).c_str());
+    }
+}
+
+}  // namespace outbox::kafka

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+
+#include <memory>
+
+namespace outbox::kafka {
+
+template <auto destroy>
+struct Destroy {
+    void operator()(auto* handle) const { destroy(handle); }
+};
+
+template <class Type, auto destroy>
+using Handle = std::unique_ptr<Type, Destroy<destroy>>;
+
+/// Destroying a client hangs while any of its topics, queues or events lives: declare it before them.
+using ClientHandle = Handle<rd_kafka_t, rd_kafka_destroy>;
+using ConfigHandle = Handle<rd_kafka_conf_t, rd_kafka_conf_destroy>;
+using ErrorHandle = Handle<rd_kafka_error_t, rd_kafka_error_destroy>;
+using EventHandle = Handle<rd_kafka_event_t, rd_kafka_event_destroy>;
+using QueueHandle = Handle<rd_kafka_queue_t, rd_kafka_queue_destroy>;
+using TopicHandle = Handle<rd_kafka_topic_t, rd_kafka_topic_destroy>;
+
+}  // namespace outbox::kafka

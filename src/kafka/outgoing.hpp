@@ -1,0 +1,105 @@
+#pragma once
+
+#include <outbox/publisher.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace outbox::kafka {
+
+struct Record;
+
+struct Topic {
+    std::string name;
+    /// Records that their lanes have let go, in order.
+    std::deque<Record*> ready{};
+    /// How many the producer has.
+    std::size_t sent = 0;
+    /// While suspects are among those, how many it may have.
+    std::size_t limit = 0;
+    /// When it last confirmed a record, or was given one while it had none.
+    Deadline progress_at{};
+    /// Set by librdkafka's threads the moment a record fails, so that none enters the producer behind it.
+    std::atomic<bool> failed = false;
+    /// Why the topic takes nothing, once that is known.
+    std::optional<std::string> outage{};
+};
+
+struct Lane {
+    std::size_t submitted = 0;
+    std::size_t confirmed = 0;
+    /// The present producer has had a record of this lane confirmed.
+    bool proven = false;
+    bool started = false;
+    std::vector<Record*> waiting{};
+};
+
+struct Record {
+    const Entry* entry = nullptr;
+    Topic* topic = nullptr;
+    /// Null if it has no key.
+    Lane* lane = nullptr;
+    std::size_t ordinal = 0;
+    std::list<Record>::iterator place{};
+    /// Set once it is known to have failed on its own account.
+    std::optional<Outcome> verdict{};
+    const char* reason = "";
+
+    [[nodiscard]] bool heads_lane() const { return lane == nullptr || ordinal == lane->confirmed; }
+};
+
+/// A session's unanswered records, and the rules for when each may enter the producer. Does no I/O.
+///
+/// A broker refuses a batch that skips sequence numbers, which is what stops the records behind a failed one.
+/// But it takes any first number from a producer that it has not seen on that partition. So a lane's first
+/// record goes alone, and the lane is pipelined only once that is confirmed.
+///
+/// A broker also refuses a whole batch for one bad record. The records of such a batch become *suspects*, and
+/// go again in ever smaller groups until the bad one is alone.
+class Outgoing {
+public:
+    void add(const Entry& entry);
+
+    /// Offers each record that may go to `send`. If that returns false, the record stays, and its topic waits.
+    void pump(const std::function<bool(Record&)>& send, Deadline now);
+
+    /// The producer is done with the record, for better or worse.
+    static void returned(Record& record) { --record.topic->sent; }
+
+    /// For the head of a lane.
+    Result confirm(Record& record, Deadline now);
+
+    void suspect(const Record& record, std::size_t group_size) { suspects_[record.entry->position] = group_size; }
+
+    /// Answers what has a verdict or a topic that is out, and what is behind those. With `outage`, answers all.
+    /// Only for records that the producer no longer has.
+    void answer_failed(std::vector<Result>& results, const std::optional<std::string>& outage);
+
+    /// Queues every record afresh, for a new producer.
+    void restart();
+
+    [[nodiscard]] bool empty() const { return records_.empty(); }
+    [[nodiscard]] std::map<std::string, Topic, std::less<>>& topics() { return topics_; }
+
+private:
+    static void enqueue(Record& record);
+    void remove(Record& record);
+
+    /// In the order submitted.
+    std::list<Record> records_;
+    std::list<Record> spare_;
+    std::unordered_map<LaneId, Lane> lanes_;
+    std::map<std::string, Topic, std::less<>> topics_;
+    /// The size of the group that each suspect may go in, by position.
+    std::unordered_map<Position, std::size_t> suspects_;
+};
+
+}  // namespace outbox::kafka

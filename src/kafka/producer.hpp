@@ -1,0 +1,63 @@
+#pragma once
+
+#include "client.hpp"
+#include "outgoing.hpp"
+
+#include <outbox/publisher.hpp>
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace outbox::kafka {
+
+/// One librdkafka producer. It points into the records and their entries until it reports on them or is destroyed.
+class Producer {
+public:
+    struct Report {
+        Record* record;
+        rd_kafka_resp_err_t error;
+    };
+
+    /// `options` and `context` outlive it.
+    Producer(const KafkaOptions& options, const Settings& settings, const SessionContext& context);
+    Producer(const Producer&) = delete;
+    Producer& operator=(const Producer&) = delete;
+    ~Producer();
+
+    /// A record that is refused here gets no report.
+    rd_kafka_resp_err_t send(Record& record);
+
+    /// Serves every waiting event. `on_batch` gets the reports of one batch at a time.
+    void poll(const std::function<void(std::span<const Report>)>& on_batch);
+
+    /// Asks the cluster for a sign of life, unless that is under way.
+    void ping();
+
+    /// When the cluster last answered a ping.
+    [[nodiscard]] Deadline answered_at() const { return answered_at_; }
+    /// Set once no broker can be reached or logged in to.
+    [[nodiscard]] const std::optional<std::string>& outage() const { return outage_; }
+    /// Set once the producer has stopped for good.
+    [[nodiscard]] const std::optional<std::string>& fatal() const { return fatal_; }
+
+private:
+    void note_error(rd_kafka_event_t* event);
+
+    Partitioner partitioner_;
+    Client client_;
+    QueueHandle queue_;
+    std::unordered_map<const Topic*, TopicHandle> topics_;
+    std::vector<Report> reports_;
+    bool pinging_ = false;
+    int pings_answered_ = 0;
+    Deadline answered_at_{};
+    std::string last_error_;
+    std::optional<std::string> outage_;
+    std::optional<std::string> fatal_;
+};
+
+}  // namespace outbox::kafka

@@ -1,0 +1,172 @@
+#include "session.hpp"
+
+#include <outbox/detail/text.hpp>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace outbox::kafka {
+namespace {
+
+using std::chrono::steady_clock;
+
+/// A fatal error comes ahead of the report that explains it, and of those for what was already on the wire.
+/// Some records never get one.
+constexpr std::chrono::milliseconds last_reports{50};
+
+enum class Blame : std::uint8_t { record, maybe_record, topic, nobody };
+
+Blame blame_for(rd_kafka_resp_err_t error) {
+    switch (error) {
+        case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+        case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+        case RD_KAFKA_RESP_ERR_INVALID_RECORD:
+        case RD_KAFKA_RESP_ERR_INVALID_MSG:
+        case RD_KAFKA_RESP_ERR_INVALID_MSG_SIZE:
+            return Blame::record;
+        case RD_KAFKA_RESP_ERR_UNKNOWN:
+        case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
+            return Blame::maybe_record;
+        case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+        case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+        case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
+        case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_ID:
+        case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+        case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+        case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
+        case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
+            return Blame::topic;
+        default:
+            return Blame::nobody;
+    }
+}
+
+}  // namespace
+
+KafkaSession::KafkaSession(std::shared_ptr<const KafkaOptions> options, SessionContext context)
+    : options_{std::move(options)},
+      context_{std::move(context)},
+      settings_{producer_settings(*options_)},
+      producer_{std::make_unique<Producer>(*options_, settings_, context_)} {}
+
+void KafkaSession::submit(std::span<const Entry> entries) {
+    for (const auto& entry : entries) outgoing_.add(entry);
+    pump();
+}
+
+std::vector<Result> KafkaSession::poll() {
+    std::vector<Result> results;
+    if (producer_) {
+        producer_->poll([&](auto reports) { take_batch(reports, results); });
+        watch_topics();
+        spoiled_ = spoiled_ || producer_->fatal() || producer_->outage();
+        if (troubled_ || spoiled_) resolve(results);
+    }
+    pump();
+    return results;
+}
+
+void KafkaSession::give_up(std::string_view topic) {
+    const auto found = outgoing_.topics().find(topic);
+    if (found == outgoing_.topics().end() || !producer_) return;
+    found->second.outage = "it rejects message after message";
+    troubled_ = explained_ = true;
+    context_.wake();
+}
+
+void KafkaSession::pump() {
+    if (outgoing_.empty() || troubled_ || spoiled_) return;
+    if (!producer_) producer_ = std::make_unique<Producer>(*options_, settings_, context_);
+    const auto send = [&](Record& record) {
+        const auto error = producer_->send(record);
+        if (error == RD_KAFKA_RESP_ERR_NO_ERROR) return true;
+        // With others of its topic under way, the cause may lie with one of those. It is offered again after them.
+        if (record.topic->sent == 0) {
+            note_failure(record, error, 1);
+            context_.wake();
+        }
+        return false;
+    };
+    outgoing_.pump(send, steady_clock::now());
+}
+
+void KafkaSession::take_batch(std::span<const Producer::Report> reports, std::vector<Result>& results) {
+    const auto now = steady_clock::now();
+    std::size_t refused_bytes = 0;
+    for (const auto [record, error] : reports) {
+        Outgoing::returned(*record);
+        if (error == RD_KAFKA_RESP_ERR_NO_ERROR && record->heads_lane()) {
+            results.push_back(outgoing_.confirm(*record, now));
+            producer_has_delivered_ = true;
+            continue;
+        }
+        note_failure(*record, error, reports.size());
+        // Even where a record is to blame, the producer has used up sequence numbers on it.
+        spoiled_ = spoiled_ || blame_for(error) != Blame::topic;
+        if (error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) refused_bytes += record->entry->size() + 48;
+    }
+    // The topic's limit is on batches, and is evidently below this one.
+    if (refused_bytes > 0) {
+        auto& size = settings_.at("batch.size");
+        size = std::to_string(std::min<std::size_t>(std::stoull(size, nullptr, 0), refused_bytes / 2));
+    }
+}
+
+void KafkaSession::note_failure(Record& record, rd_kafka_resp_err_t error, std::size_t batch_size) {
+    troubled_ = true;
+    const auto blame = blame_for(error);
+    if (blame == Blame::nobody) {
+        spoiled_ = true;
+        return;
+    }
+    explained_ = true;
+    if (blame == Blame::topic) {
+        record.topic->outage = rd_kafka_err2str(error);
+    } else if (batch_size > 1) {
+        outgoing_.suspect(record, std::max<std::size_t>(batch_size / 16, 1));
+    } else {
+        record.verdict = blame == Blame::record ? Outcome::rejected : Outcome::retry;
+        record.reason = rd_kafka_err2str(error);
+    }
+}
+
+/// librdkafka retries a partition with no leader for ever, while its records take up the room of other topics.
+void KafkaSession::watch_topics() {
+    const auto now = steady_clock::now();
+    const auto timeout = options_->topic_timeout;
+    for (auto& [name, topic] : outgoing_.topics()) {
+        const auto doubt_at = topic.progress_at + timeout / 2;
+        if (topic.sent == 0 || now < doubt_at) continue;
+        if (producer_->answered_at() < doubt_at) {
+            producer_->ping();
+        } else if (now >= producer_->answered_at() + timeout / 2) {
+            topic.outage = "it confirms nothing, though the cluster answers: a partition may lack a leader or replicas";
+            troubled_ = explained_ = true;
+        }
+    }
+}
+
+void KafkaSession::resolve(std::vector<Result>& results) {
+    bool sending = false;
+    for (const auto& [name, topic] : outgoing_.topics()) {
+        sending = sending || topic.sent > 0;
+        spoiled_ = spoiled_ || (topic.outage && topic.sent > 0);
+    }
+    auto outage = producer_->outage();
+    if (spoiled_) {
+        if (producer_->fatal() && sending) {
+            if (!spoiled_at_) spoiled_at_ = steady_clock::now();
+            if (steady_clock::now() < *spoiled_at_ + last_reports) return;
+        }
+        // A new producer would fail just as this one did.
+        if (!outage && !explained_ && !producer_has_delivered_) outage = producer_->fatal().value_or("the producer failed");
+        producer_.reset();
+        producer_has_delivered_ = false;
+    }
+    outgoing_.answer_failed(results, outage);
+    if (spoiled_) outgoing_.restart();
+    troubled_ = spoiled_ = explained_ = false;
+    spoiled_at_.reset();
+}
+
+}  // namespace outbox::kafka

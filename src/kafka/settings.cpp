@@ -1,0 +1,95 @@
+#include "settings.hpp"
+
+#include <outbox/detail/require.hpp>
+
+#include <librdkafka/rdkafka.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace outbox::kafka {
+namespace {
+
+struct Fixed {
+    std::string_view name;
+    /// Empty if it must stay unset.
+    std::string_view value;
+    std::string_view why;
+};
+
+constexpr std::string_view for_order = "a later message could overtake one that failed";
+constexpr std::string_view for_memory = "relay.in_flight_bytes bounds the queue";
+
+constexpr std::array fixed{
+    Fixed{"acks", "all", "a message could be lost after it was confirmed"},
+    Fixed{"enable.idempotence", "true", for_order},
+    Fixed{"enable.gapless.guarantee", "true", for_order},
+    Fixed{"message.timeout.ms", "0", for_order},
+    Fixed{"retries", "2147483647", for_order},
+    Fixed{"queuing.strategy", "", for_order},
+    Fixed{"delivery.report.only.error", "false", "no delivery would be confirmed"},
+    Fixed{"queue.buffering.max.messages", "0", for_memory},
+    Fixed{"queue.buffering.max.kbytes", "2147483647", for_memory},
+    Fixed{"transactional.id", "", "the library manages transactions"},
+    Fixed{"enabled_events", "", "the library serves the events"},
+    Fixed{"log.queue", "", "the library serves the log"},
+    Fixed{"bootstrap.servers", "", "the option `brokers` sets it"},
+};
+
+/// librdkafka has two names for some settings, and takes `topic.` before those of a topic.
+std::string canonical(std::string name) {
+    static const Settings aliases{{"request.required.acks", "acks"},
+                                  {"delivery.timeout.ms", "message.timeout.ms"},
+                                  {"message.send.max.retries", "retries"},
+                                  {"metadata.broker.list", "bootstrap.servers"},
+                                  {"queue.buffering.max.ms", "linger.ms"}};
+    if (name.starts_with("topic.") && !name.starts_with("topic.metadata.") && name != "topic.blacklist") name.erase(0, 6);
+    const auto alias = aliases.find(name);
+    return alias == aliases.end() ? name : alias->second;
+}
+
+}  // namespace
+
+Settings producer_settings(const KafkaOptions& options) {
+    Settings settings{
+        {"client.id", "outbox"},
+        {"partitioner", "murmur2_random"},
+        {"linger.ms", "1"},
+        {"socket.nagle.disable", "true"},
+        {"socket.keepalive.enable", "true"},
+        // The broker is the judge of size.
+        {"message.max.bytes", "1000000000"},
+        {"batch.size", "1000000"},
+        // How long messages for a missing topic take up room. One that appears later is found by a probe.
+        {"topic.metadata.propagation.max.ms", "1500"},
+        {"reconnect.backoff.max.ms", "1000"},
+    };
+    for (const auto& [given, value] : options.settings) {
+        const auto name = canonical(given);
+        if (const auto* rule = std::ranges::find(fixed, name, &Fixed::name); rule != fixed.end()) {
+            const bool same = (!value.empty() && value == rule->value) || (name == "acks" && value == "-1");
+            detail::require(same, "Kafka setting " + detail::quote(given), detail::cat("is refused: ", rule->why));
+        }
+        settings[name] = value;
+    }
+    for (const auto& rule : fixed) {
+        if (!rule.value.empty()) settings[std::string{rule.name}] = rule.value;
+    }
+    partitioner_of(settings);
+    return settings;
+}
+
+Partitioner partitioner_of(const Settings& settings) {
+    const auto& name = settings.at("partitioner");
+    if (name == "murmur2_random") return rd_kafka_msg_partitioner_murmur2_random;
+    if (name == "murmur2") return rd_kafka_msg_partitioner_murmur2;
+    if (name == "fnv1a_random") return rd_kafka_msg_partitioner_fnv1a_random;
+    if (name == "fnv1a") return rd_kafka_msg_partitioner_fnv1a;
+    detail::require(name == "consistent", "Kafka setting \"partitioner\"",
+                    "is refused: a key, even an empty one, must always go to one partition; "
+                    "use murmur2_random, murmur2, fnv1a_random, fnv1a or consistent");
+    return rd_kafka_msg_partitioner_consistent;
+}
+
+}  // namespace outbox::kafka
