@@ -1,0 +1,20 @@
+find_package(Catch2 3 REQUIRED)
+include(Catch)
+
+add_library(outbox_test_support STATIC support/kafka.cpp support/postgres.cpp support/process.cpp support/proxy.cpp)
+target_include_directories(outbox_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(outbox_test_support PUBLIC outbox::testing outbox::postgres outbox::kafka RdKafka::rdkafka)
+outbox_set_warnings(outbox_test_support)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp conformance/*.cpp integration/*.cpp)
+add_executable(outbox_tests ${sources})
+target_link_libraries(outbox_tests PRIVATE outbox_test_support Catch2::Catch2WithMain)
+outbox_set_warnings(outbox_tests)
+# These tests wait far more than they compute, so they are built for a short build.
+target_compile_options(outbox_tests PRIVATE -O0)
+target_precompile_headers(outbox_tests PRIVATE support/fixtures.hpp)
+add_dependencies(outbox_tests outboxctl)
+
+# A test tagged [alone] stops or freezes a shared server, or needs the processors to itself.
+catch_discover_tests(outbox_tests TEST_SPEC "~[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
+catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)

@@ -1,0 +1,200 @@
+#include "kafka.hpp"
+
+#include "process.hpp"
+
+#include <outbox/testing/eventually.hpp>
+
+#include <array>
+#include <set>
+#include <span>
+#include <stdexcept>
+
+namespace support {
+namespace {
+
+using outbox::testing::eventually;
+
+std::optional<std::string> copy(const void* data, std::size_t size) {
+    if (data == nullptr) return std::nullopt;
+    return std::string{static_cast<const char*>(data), size};
+}
+
+void check(bool holds, const std::string& what) {
+    if (!holds) throw std::runtime_error{"Kafka: " + what};
+}
+
+}  // namespace
+
+std::string brokers() { return variable("OUTBOX_KAFKA_BROKERS"); }
+
+KafkaHandle kafka_client(rd_kafka_type_t type, KafkaSettings settings,
+                         const std::function<void(rd_kafka_conf_t*)>& adjust) {
+    settings.insert({{"bootstrap.servers", brokers()}, {"reconnect.backoff.max.ms", "500"}});
+    std::array<char, 512> error{};
+    auto* config = rd_kafka_conf_new();
+    for (const auto& [name, value] : settings) {
+        const auto result = rd_kafka_conf_set(config, name.c_str(), value.c_str(), error.data(), error.size());
+        check(result == RD_KAFKA_CONF_OK, error.data());
+    }
+    rd_kafka_conf_set_log_cb(config, [](const rd_kafka_t*, int, const char*, const char*) {});
+    if (adjust) adjust(config);
+    KafkaHandle client{rd_kafka_new(type, config, error.data(), error.size()), rd_kafka_destroy};
+    check(client != nullptr, error.data());
+    return client;
+}
+
+KafkaAdmin::KafkaAdmin(const std::string& servers)
+    : client_{kafka_client(RD_KAFKA_PRODUCER, {{"bootstrap.servers", servers}, {"allow.auto.create.topics", "false"}})} {}
+
+void KafkaAdmin::request(const std::function<void(rd_kafka_queue_t*)>& send) {
+    auto* queue = rd_kafka_queue_new(client_.get());
+    std::string error;
+    const auto succeeds = [&] {
+        send(queue);
+        auto* event = rd_kafka_queue_poll(queue, -1);
+        error = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR ? "" : rd_kafka_event_error_string(event);
+        rd_kafka_event_destroy(event);
+        return error.empty();
+    };
+    eventually(succeeds);
+    rd_kafka_queue_destroy(queue);
+    check(error.empty(), error);
+}
+
+std::string KafkaAdmin::create_topic(const KafkaSettings& config, int count, const std::string& name) {
+    auto topic = name.empty() ? unique_name() : name;
+    auto* wanted = rd_kafka_NewTopic_new(topic.c_str(), count, -1, nullptr, 0);
+    for (const auto& [key, value] : config) rd_kafka_NewTopic_set_config(wanted, key.c_str(), value.c_str());
+    // A broker that has only just started refuses for a moment.
+    const bool created = eventually([&] {
+        request([&](auto* queue) { rd_kafka_CreateTopics(client_.get(), &wanted, 1, nullptr, queue); });
+        return partitions(topic) == count;
+    });
+    rd_kafka_NewTopic_destroy(wanted);
+    check(created, "cannot create " + topic);
+    return topic;
+}
+
+void KafkaAdmin::delete_topic(const std::string& topic) {
+    auto* unwanted = rd_kafka_DeleteTopic_new(topic.c_str());
+    request([&](auto* queue) { rd_kafka_DeleteTopics(client_.get(), &unwanted, 1, nullptr, queue); });
+    rd_kafka_DeleteTopic_destroy(unwanted);
+    check(eventually([&] { return partitions(topic) == 0; }), "cannot delete " + topic);
+}
+
+void KafkaAdmin::configure(const std::string& topic, const std::string& name, const std::string& value) {
+    auto* resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str());
+    rd_kafka_ConfigResource_add_incremental_config(resource, name.c_str(), RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET, value.c_str());
+    request([&](auto* queue) { rd_kafka_IncrementalAlterConfigs(client_.get(), &resource, 1, nullptr, queue); });
+    rd_kafka_ConfigResource_destroy(resource);
+    // The broker applies metadata in order, so a later change shows that this one is in force.
+    create_topic({}, 1);
+}
+
+void KafkaAdmin::forbid(const std::string& topic, rd_kafka_AclOperation_t operation, bool forbidden) {
+    // A topic with any rule denies whatever no rule allows.
+    std::array<rd_kafka_AclBinding_t*, 2> rules{};
+    for (const bool deny : {false, true}) {
+        rules.at(deny ? 1 : 0) = rd_kafka_AclBinding_new(
+            RD_KAFKA_RESOURCE_TOPIC, topic.c_str(), RD_KAFKA_RESOURCE_PATTERN_LITERAL, "User:*", "*",
+            deny ? operation : RD_KAFKA_ACL_OPERATION_ALL,
+            deny ? RD_KAFKA_ACL_PERMISSION_TYPE_DENY : RD_KAFKA_ACL_PERMISSION_TYPE_ALLOW, nullptr, 0);
+    }
+    const auto change = forbidden ? rd_kafka_CreateAcls : rd_kafka_DeleteAcls;
+    request([&](auto* queue) { change(client_.get(), rules.data(), rules.size(), nullptr, queue); });
+    rd_kafka_AclBinding_destroy_array(rules.data(), rules.size());
+    create_topic({}, 1);
+}
+
+void KafkaAdmin::set_password(const std::string& user, const std::string& password) {
+    const std::vector<unsigned char> bytes{password.begin(), password.end()};
+    auto* change = rd_kafka_UserScramCredentialUpsertion_new(user.c_str(), RD_KAFKA_SCRAM_MECHANISM_SHA_256, 4096,
+                                                             bytes.data(), bytes.size(), nullptr, 0);
+    request([&](auto* queue) { rd_kafka_AlterUserScramCredentials(client_.get(), &change, 1, nullptr, queue); });
+    rd_kafka_UserScramCredentialAlteration_destroy(change);
+    create_topic({}, 1);
+}
+
+int KafkaAdmin::partitions(const std::string& topic) {
+    auto* handle = rd_kafka_topic_new(client_.get(), topic.c_str(), nullptr);
+    const rd_kafka_metadata_t* metadata = nullptr;
+    int count = 0;
+    if (rd_kafka_metadata(client_.get(), 0, handle, &metadata, 5000) == RD_KAFKA_RESP_ERR_NO_ERROR) {
+        count = metadata->topics->partition_cnt;
+        for (const auto& partition : std::span{metadata->topics->partitions, static_cast<std::size_t>(count)}) {
+            if (partition.leader < 0) count = 0;
+        }
+        rd_kafka_metadata_destroy(metadata);
+    }
+    rd_kafka_topic_destroy(handle);
+    return count;
+}
+
+std::int64_t KafkaAdmin::size(const std::string& topic) {
+    std::int64_t total = 0;
+    for (int partition = partitions(topic); partition-- > 0;) {
+        std::int64_t low = 0;
+        std::int64_t high = 0;
+        rd_kafka_query_watermark_offsets(client_.get(), topic.c_str(), partition, &low, &high, 5000);
+        total += high;
+    }
+    return total;
+}
+
+TopicReader::TopicReader(const std::string& topic, int partitions, const std::string& servers)
+    : client_{kafka_client(RD_KAFKA_CONSUMER, {{"bootstrap.servers", servers},
+                                               {"group.id", unique_name()},
+                                               {"enable.auto.commit", "false"},
+                                               {"auto.offset.reset", "earliest"},
+                                               {"isolation.level", "read_committed"},
+                                               {"fetch.wait.max.ms", "100"},
+                                               {"fetch.error.backoff.ms", "50"},
+                                               {"fetch.queue.backoff.ms", "5"},
+                                               {"topic.metadata.refresh.interval.ms", "1000"}})},
+      queue_{rd_kafka_queue_get_consumer(client_.get()), rd_kafka_queue_destroy} {
+    auto* list = rd_kafka_topic_partition_list_new(partitions);
+    for (int i = 0; i < partitions; ++i) rd_kafka_topic_partition_list_add(list, topic.c_str(), i)->offset = 0;
+    rd_kafka_assign(client_.get(), list);
+    rd_kafka_topic_partition_list_destroy(list);
+}
+
+void TopicReader::poll(const std::function<void(const rd_kafka_message_t&)>& visit, int wait_ms) {
+    for (int left = 100'000; left > 0; --left, wait_ms = 0) {
+        const std::unique_ptr<rd_kafka_message_t, decltype(&rd_kafka_message_destroy)> message{
+            rd_kafka_consume_queue(queue_.get(), wait_ms), rd_kafka_message_destroy};
+        if (!message) return;
+        if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) visit(*message);
+    }
+}
+
+const std::vector<Received>& TopicReader::records() {
+    poll([&](const rd_kafka_message_t& message) {
+        Received record{{}, message.partition, copy(message.key, message.key_len), copy(message.payload, message.len), {}};
+        rd_kafka_headers_t* headers = nullptr;
+        rd_kafka_message_headers(&message, &headers);
+        const char* name = nullptr;
+        const void* value = nullptr;
+        std::size_t size = 0;
+        for (std::size_t i = 0; headers != nullptr && rd_kafka_header_get_all(headers, i, &name, &value, &size) == 0; ++i) {
+            record.headers.emplace_back(name, copy(value, size));
+            if (record.headers.back().first == "id") record.id = copy(value, size).value_or("");
+        }
+        records_.push_back(std::move(record));
+    });
+    return records_;
+}
+
+std::vector<std::string> TopicReader::firsts(std::optional<std::string_view> key) {
+    std::vector<std::string> payloads;
+    std::set<std::string_view> seen;
+    for (const auto& record : records()) {
+        if ((!key || record.key == key) && seen.insert(record.id).second) payloads.push_back(record.payload.value_or(""));
+    }
+    return payloads;
+}
+
+bool TopicReader::reaches(std::size_t count, int seconds) {
+    return eventually([&] { return records().size() >= count && firsts().size() >= count; }, std::chrono::seconds{seconds});
+}
+
+}  // namespace support

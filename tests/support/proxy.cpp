@@ -1,0 +1,133 @@
+#include "proxy.hpp"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <deque>
+#include <list>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace support {
+namespace {
+
+using std::chrono::steady_clock;
+
+union Address {
+    sockaddr any;
+    sockaddr_in ip;
+};
+
+Address loopback(int port) {
+    Address address{.ip = {}};
+    address.ip.sin_family = AF_INET;
+    address.ip.sin_port = htons(static_cast<std::uint16_t>(port));
+    address.ip.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    return address;
+}
+
+void enable(int socket, int level, int option) {
+    const int on = 1;
+    setsockopt(socket, level, option, &on, sizeof on);
+}
+
+/// One direction of a connection.
+struct Stream {
+    int from;
+    int to;
+    std::deque<std::pair<steady_clock::time_point, std::string>> chunks{};
+    bool ended = false;
+
+    [[nodiscard]] bool wants_input() const { return !ended && chunks.size() < 256; }
+
+    /// False once it is over.
+    bool move(std::chrono::microseconds delay) {
+        std::array<char, 65536> buffer;
+        if (wants_input()) {
+            const auto size = recv(from, buffer.data(), buffer.size(), MSG_DONTWAIT);
+            if (size > 0) chunks.emplace_back(steady_clock::now() + delay, std::string(buffer.data(), buffer.data() + size));
+            ended = size == 0 || (size < 0 && errno != EAGAIN);
+        }
+        while (!chunks.empty() && chunks.front().first <= steady_clock::now()) {
+            auto& bytes = chunks.front().second;
+            const auto size = send(to, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+            if (size < 0) return errno == EAGAIN;
+            if (bytes.erase(0, static_cast<std::size_t>(size)).empty()) chunks.pop_front();
+        }
+        return !ended || !chunks.empty();
+    }
+};
+
+struct Link {
+    Link(int client, int server, int silences_so_far, int cuts_so_far)
+        : up{client, server}, down{server, client}, silences{silences_so_far}, cuts{cuts_so_far} {
+        enable(client, IPPROTO_TCP, TCP_NODELAY);
+        enable(server, IPPROTO_TCP, TCP_NODELAY);
+    }
+
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+
+    ~Link() {
+        close(up.from);
+        close(up.to);
+    }
+
+    Stream up;
+    Stream down;
+    int silences;
+    int cuts;
+};
+
+}  // namespace
+
+Proxy::Proxy(int target, int port)
+    : listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)}, target_{target} {
+    enable(listener_, SOL_SOCKET, SO_REUSEADDR);
+    auto address = loopback(port);
+    socklen_t size = sizeof address.ip;
+    if (bind(listener_, &address.any, size) != 0 || listen(listener_, 128) != 0) throw std::runtime_error{"cannot listen"};
+    getsockname(listener_, &address.any, &size);
+    port_ = ntohs(address.ip.sin_port);
+    thread_ = std::jthread{[this](const std::stop_token& stop) { serve(stop); }};
+}
+
+Proxy::~Proxy() {
+    thread_ = {};
+    close(listener_);
+}
+
+void Proxy::serve(const std::stop_token& stop) {
+    std::list<Link> links;
+    const auto flows = [&](const Link& link) { return !black_hole_ && link.silences == silences_; };
+    while (!stop.stop_requested()) {
+        std::vector<pollfd> watched{{listener_, POLLIN, 0}};
+        bool waiting = false;
+        for (const auto& link : links) {
+            for (const auto* stream : {&link.up, &link.down}) {
+                if (flows(link) && stream->wants_input()) watched.push_back({stream->from, POLLIN, 0});
+                waiting = waiting || (flows(link) && !stream->chunks.empty());
+            }
+        }
+        const timespec pause{0, waiting ? 200'000 : 10'000'000};
+        ppoll(watched.data(), watched.size(), &pause, nullptr);
+        if (const int client = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC); client >= 0) {
+            const int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+            links.emplace_back(client, server, silences_, cuts_);
+            const auto address = loopback(target_);
+            if (connect(server, &address.any, sizeof address.ip) != 0) links.pop_back();
+        }
+        links.remove_if([&](Link& link) {
+            return link.cuts != cuts_ || (flows(link) && !(link.up.move({}) && link.down.move(delay_)));
+        });
+    }
+}
+
+}  // namespace support

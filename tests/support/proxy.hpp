@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace support {
+
+/// A TCP proxy between two loopback ports, to put faults in between.
+class Proxy {
+public:
+    /// Listens on `port`, or on a free one.
+    explicit Proxy(int target, int port = 0);
+    Proxy(const Proxy&) = delete;
+    Proxy& operator=(const Proxy&) = delete;
+    ~Proxy();
+
+    [[nodiscard]] int port() const { return port_; }
+
+    /// Passes nothing, on old and new connections, and closes nothing. Afterwards what was held arrives late.
+    void black_hole(bool on) { black_hole_ = on; }
+    /// The present connections go silent for good. New ones work.
+    void silence() { ++silences_; }
+    /// Closes the present connections.
+    void cut() { ++cuts_; }
+    /// For new connections.
+    void retarget(int target) { target_ = target; }
+    /// Delays what the server sends.
+    void delay(std::chrono::microseconds by) { delay_ = by; }
+
+private:
+    void serve(const std::stop_token& stop);
+
+    int listener_;
+    int port_;
+    std::atomic<int> target_;
+    std::atomic<bool> black_hole_ = false;
+    std::atomic<int> silences_ = 0;
+    std::atomic<int> cuts_ = 0;
+    std::atomic<std::chrono::microseconds> delay_{};
+    std::jthread thread_;
+};
+
+}  // namespace support
