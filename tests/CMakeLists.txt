@@ -18,3 +18,5 @@ add_dependencies(outbox_tests outboxctl)
 # A test tagged [alone] stops or freezes a shared server, or needs the processors to itself.
 catch_discover_tests(outbox_tests TEST_SPEC "~[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
 catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
+
+add_subdirectory(bench)

@@ -4,6 +4,7 @@
 #include <outbox/detail/current_error.hpp>
 #include <outbox/detail/guarded.hpp>
 #include <outbox/detail/judge.hpp>
+#include <outbox/detail/log_reader.hpp>
 #include <outbox/detail/pipeline.hpp>
 #include <outbox/route.hpp>
 
@@ -95,9 +96,16 @@ private:
 
     /// What one load from the store gives rise to.
     struct Run {
+        Run(Relay& relay, const Loaded& loaded)
+            : fence{loaded.fence},
+              stored{loaded.checkpoint},
+              pipeline{relay.reader_, relay.judge_, stored.cursor},
+              log{relay.store(), relay.context_.read_ahead} {}
+
         Fence fence;
         Checkpoint stored;
         detail::Pipeline pipeline;
+        detail::LogReader log;
         TimePoint read_at{};
         TimePoint refresh_at{};
         TimePoint committed_at{};
@@ -132,8 +140,7 @@ private:
         for (const auto& [topic, reason] : loaded->checkpoint.parked) {
             if (!judge_.parking().parked(topic)) judge_.park(topic, reason);
         }
-        run_ = std::make_unique<Run>(
-            Run{loaded->fence, loaded->checkpoint, detail::Pipeline{reader_, judge_, loaded->checkpoint.cursor}});
+        run_ = std::make_unique<Run>(*this, *loaded);
         if (!session_) session_ = route_.publisher->open({reader_, [this] { signal_.raise(); }, &context_.log});
     }
 
@@ -209,7 +216,7 @@ private:
     }
 
     void send_log(Run& run, const Budget& budget) {
-        auto page = store().read(run.pipeline.cursor(), budget, stop_.get_token());
+        auto page = run.log.read(run.pipeline.cursor(), budget, stop_.get_token());
         if (page.timeline != run.fence.lease.timeline) throw StoreError{"the store restarted or failed over"};
         run.caught_up = !page.truncated;
         run.read_at = page.truncated ? context_.now() : page.look_again ? context_.now() + *page.look_again : never;

@@ -1,30 +1,47 @@
 #include "outgoing.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
 namespace outbox::kafka {
+namespace {
 
-void Outgoing::add(const Entry& entry) {
-    Topic* topic = records_.empty() ? nullptr : records_.back().topic;
-    if (topic == nullptr || topic->name != entry.topic) {
-        topic = &topics_.try_emplace(std::string{entry.topic}, std::string{entry.topic}).first->second;
+auto unanswered(std::list<Chunk>& chunks) {
+    return chunks | std::views::transform(&Chunk::records) | std::views::join |
+           std::views::filter([](const Record& record) { return record.entry != nullptr; });
+}
+
+}  // namespace
+
+void Outgoing::add(std::span<const Entry> entries, Deadline now) {
+    if (now >= forget_at_ || lanes_.size() > 2 * unanswered_ + 32'768) {
+        forget_idle_lanes();
+        forget_at_ = now + std::chrono::seconds{1};
     }
-    if (spare_.empty()) spare_.emplace_back();
-    records_.splice(records_.end(), spare_, spare_.begin());
-    Record& record = records_.back() = {.entry = &entry, .topic = topic, .place = std::prev(records_.end())};
-    if (entry.key) {
-        record.lane = &lanes_[entry.lane];
-        record.ordinal = record.lane->submitted++;
+    chunks_.remove_if([](const Chunk& chunk) { return chunk.unanswered == 0; });
+    Chunk& chunk = chunks_.emplace_back(Chunk{{}, entries.size()});
+    chunk.records.reserve(entries.size());
+    unanswered_ += entries.size();
+    Topic* topic = nullptr;
+    for (const auto& entry : entries) {
+        if (topic == nullptr || topic->name != entry.topic) {
+            topic = &topics_.try_emplace(std::string{entry.topic}, std::string{entry.topic}).first->second;
+        }
+        Lane* lane = entry.key ? &lanes_[entry.lane] : nullptr;
+        enqueue(chunk.records.emplace_back(Record{&entry, topic, lane, &chunk, nullptr, entry.key ? lane->submitted++ : 0}));
     }
-    enqueue(record);
+}
+
+void Outgoing::forget_idle_lanes() {
+    std::erase_if(lanes_, [](const auto& item) { return item.second.answered == item.second.submitted; });
 }
 
 void Outgoing::enqueue(Record& record) {
     Lane* lane = record.lane;
     if (lane != nullptr && std::exchange(lane->started, true) && !lane->proven) {
-        lane->waiting.push_back(&record);
+        record.waits_behind = std::exchange(lane->waiting, &record);
     } else {
         record.topic->ready.push_back(&record);
     }
@@ -54,23 +71,27 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
 Result Outgoing::confirm(Record& record, Deadline now) {
     record.topic->progress_at = now;
     if (Lane* lane = record.lane; lane != nullptr && !std::exchange(lane->proven, true)) {
-        for (Record* next : std::exchange(lane->waiting, {})) next->topic->ready.push_back(next);
+        auto& ready = record.topic->ready;
+        const auto before = std::ssize(ready);
+        for (Record* at = std::exchange(lane->waiting, nullptr); at != nullptr; at = at->waits_behind) ready.push_back(at);
+        std::reverse(ready.begin() + before, ready.end());
     }
     const Result result{record.entry};
-    suspects_.erase(record.entry->position);
+    if (!suspects_.empty()) suspects_.erase(record.entry->position);
     remove(record);
     return result;
 }
 
 void Outgoing::remove(Record& record) {
-    if (record.lane != nullptr && ++record.lane->confirmed == record.lane->submitted) lanes_.erase(record.entry->lane);
-    spare_.splice(spare_.begin(), records_, record.place);
+    if (record.lane != nullptr) ++record.lane->answered;
+    --record.chunk->unanswered;
+    --unanswered_;
+    record.entry = nullptr;
 }
 
 void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<std::string>& outage) {
     std::unordered_set<LaneId> stopped;
-    for (auto next = records_.begin(); next != records_.end();) {
-        Record& record = *next++;
+    for (Record& record : unanswered(chunks_)) {
         if (stopped.contains(record.entry->lane)) {
             results.push_back({record.entry, Outcome::skipped});
         } else if (record.verdict && record.heads_lane()) {
@@ -85,8 +106,8 @@ void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<s
         }
         stopped.insert(record.entry->lane);
         remove(record);
-        record.entry = nullptr;
     }
+    forget_idle_lanes();
     for (auto& [name, topic] : topics_) {
         std::erase_if(topic.ready, [](const Record* record) { return record->entry == nullptr; });
         topic.outage.reset();
@@ -98,8 +119,8 @@ void Outgoing::restart() {
         topic.ready.clear();
         topic.sent = 0;
     }
-    for (auto& [id, lane] : lanes_) lane = {.submitted = lane.submitted, .confirmed = lane.confirmed};
-    for (auto& record : records_) {
+    for (auto& [id, lane] : lanes_) lane = {.submitted = lane.submitted, .answered = lane.answered};
+    for (Record& record : unanswered(chunks_)) {
         record.verdict.reset();
         enqueue(record);
     }

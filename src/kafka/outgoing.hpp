@@ -4,10 +4,12 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <list>
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -34,26 +36,35 @@ struct Topic {
 };
 
 struct Lane {
-    std::size_t submitted = 0;
-    std::size_t confirmed = 0;
+    std::uint32_t submitted = 0;
+    std::uint32_t answered = 0;
     /// The present producer has had a record of this lane confirmed.
     bool proven = false;
     bool started = false;
-    std::vector<Record*> waiting{};
+    /// The latest of the records that wait for that, each of which points to the one before.
+    Record* waiting = nullptr;
+};
+
+/// The records of one `submit`, side by side in memory.
+struct Chunk {
+    std::vector<Record> records;
+    std::size_t unanswered;
 };
 
 struct Record {
+    /// Null once answered.
     const Entry* entry = nullptr;
     Topic* topic = nullptr;
     /// Null if it has no key.
     Lane* lane = nullptr;
-    std::size_t ordinal = 0;
-    std::list<Record>::iterator place{};
+    Chunk* chunk = nullptr;
+    Record* waits_behind = nullptr;
+    std::uint32_t ordinal = 0;
     /// Set once it is known to have failed on its own account.
     std::optional<Outcome> verdict{};
     const char* reason = "";
 
-    [[nodiscard]] bool heads_lane() const { return lane == nullptr || ordinal == lane->confirmed; }
+    [[nodiscard]] bool heads_lane() const { return lane == nullptr || ordinal == lane->answered; }
 };
 
 /// A session's unanswered records, and the rules for when each may enter the producer. Does no I/O.
@@ -66,7 +77,7 @@ struct Record {
 /// go again in ever smaller groups until the bad one is alone.
 class Outgoing {
 public:
-    void add(const Entry& entry);
+    void add(std::span<const Entry> entries, Deadline now);
 
     /// Offers each record that may go to `send`. If that returns false, the record stays, and its topic waits.
     void pump(const std::function<bool(Record&)>& send, Deadline now);
@@ -86,17 +97,21 @@ public:
     /// Queues every record afresh, for a new producer.
     void restart();
 
-    [[nodiscard]] bool empty() const { return records_.empty(); }
+    [[nodiscard]] bool empty() const { return unanswered_ == 0; }
     [[nodiscard]] std::map<std::string, Topic, std::less<>>& topics() { return topics_; }
 
 private:
     static void enqueue(Record& record);
     void remove(Record& record);
+    void forget_idle_lanes();
 
     /// In the order submitted.
-    std::list<Record> records_;
-    std::list<Record> spare_;
-    std::unordered_map<LaneId, Lane> lanes_;
+    std::list<Chunk> chunks_;
+    std::size_t unanswered_ = 0;
+    std::pmr::unsynchronized_pool_resource lane_memory_;
+    /// Idle lanes stay, and stay proven, only until `forget_at_`: a broker forgets a producer too.
+    std::pmr::unordered_map<LaneId, Lane> lanes_{&lane_memory_};
+    Deadline forget_at_{};
     std::map<std::string, Topic, std::less<>> topics_;
     /// The size of the group that each suspect may go in, by position.
     std::unordered_map<Position, std::size_t> suspects_;

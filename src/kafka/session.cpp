@@ -50,7 +50,7 @@ KafkaSession::KafkaSession(std::shared_ptr<const KafkaOptions> options, SessionC
       producer_{std::make_unique<Producer>(*options_, settings_, context_)} {}
 
 void KafkaSession::submit(std::span<const Entry> entries) {
-    for (const auto& entry : entries) outgoing_.add(entry);
+    outgoing_.add(entries, steady_clock::now());
     pump();
 }
 

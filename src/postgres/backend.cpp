@@ -66,6 +66,8 @@ struct PostgresBackend::Parts : postgres::Database {
     postgres::GapProver prover{*this};
     postgres::Doorbell doorbell{*this};
     const std::string read_sql = page_of(sql::log_rows);
+    /// Whether the last page of the log suggests that `small_rows` will do for the next.
+    std::atomic<bool> rows_are_small = true;
 
     Rows run_for_heartbeat(std::string_view sql, std::vector<Value> values, const Stop& stop) {
         const std::array queries{query(sql, std::move(values))};
@@ -160,12 +162,13 @@ bool PostgresBackend::commit(const Fence& fence, const Change& change, const Sto
 
 Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Stop& stop) {
     auto& parts = *parts_;
-    while (true) {
+    for (bool measure = false;;) {
         const auto proof = parts.prover.before_read(cursor.open, stop);
         const auto wanted = cursor.remaining() - *proof.dormant;
+        const bool hopeful = budget.bodies && parts.rows_are_small && !std::exchange(measure, false);
         const auto results = parts.run_all(
             stop,
-            parts.query(parts.read_sql, {budget.messages, budget.bytes, budget.bodies,
+            parts.query(hopeful ? sql::small_rows : parts.read_sql, {budget.messages, budget.bytes, budget.bodies,
                                          Value::array(wanted, &Range::first), Value::array(wanted, &Range::last)}),
             parts.query(sql::after_read, {Value::array(proof.sleepers)}));
         auto after = results[1].only();
@@ -176,7 +179,15 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
             parts.prover.outdated(proof, page.timeline);
             continue;
         }
-        page.entries = results[0].map(entry_of);
+        page.entries = results[0].map([&](Row& row) {
+            measure = measure || (hopeful && row.is_null(6));
+            return entry_of(row);
+        });
+        if (measure) continue;
+        if (budget.bodies && !page.entries.empty()) {
+            const auto small = [&](const Entry& entry) { return entry.size() < budget.bytes / budget.messages; };
+            parts.rows_are_small = std::ranges::all_of(page.entries, small);
+        }
         if (!std::ranges::is_sorted(page.entries, {}, &Entry::position)) {
             throw StoreError{"PostgreSQL returned the log out of order"};
         }

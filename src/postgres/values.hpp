@@ -64,7 +64,8 @@ class Row {
 public:
     Row(const PGresult* result, int index) : result_{result}, index_{index} {}
 
-    [[nodiscard]] bool next_is_null() const { return PQgetisnull(result_, index_, column_) != 0; }
+    [[nodiscard]] bool is_null(int column) const { return PQgetisnull(result_, index_, column) != 0; }
+    [[nodiscard]] bool next_is_null() const { return is_null(column_); }
 
     std::string_view bytes() {
         const int column = column_++;

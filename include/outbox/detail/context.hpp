@@ -5,7 +5,7 @@
 #include <outbox/options.hpp>
 
 #include <atomic>
-#include <exception>
+#include <future>
 #include <memory>
 #include <string>
 #include <utility>
@@ -27,6 +27,8 @@ struct Context {
     Log log;
     /// How many relays share `relay.in_flight_bytes`.
     std::atomic<std::size_t> relays = 0;
+    /// How relays fetch ahead. Tests that step them by hand leave it deferred, and so have no threads.
+    std::launch read_ahead = std::launch::deferred;
 
 private:
     static OutboxOptions completed(OutboxOptions options) {

@@ -22,7 +22,9 @@ namespace outbox::detail {
 class RelayThreads final : public Component {
 public:
     /// Both outlive this.
-    RelayThreads(Context& context, const std::deque<Route>& routes) : context_{context}, routes_{routes} {}
+    RelayThreads(Context& context, const std::deque<Route>& routes) : context_{context}, routes_{routes} {
+        context_.read_ahead = std::launch::async;
+    }
 
     ~RelayThreads() override { join(); }
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "harness.hpp"
+
+namespace bench {
+
+/// Gets the broker's code compiled before anything is timed.
+void warm_up(const Settings& settings);
+
+void drain(const Settings& settings);
+void hot_key(const Settings& settings);
+void enqueue(const Settings& settings);
+
+}  // namespace bench

@@ -1,0 +1,53 @@
+#include "backlog.hpp"
+#include "benchmarks.hpp"
+#include "plain_producer.hpp"
+#include "status_table.hpp"
+
+namespace bench {
+namespace {
+
+double drain_status_table(const Workload& workload) {
+    const auto topic = support::unique_name();
+    StatusTable table;
+    table.fill(workload, topic);
+    Sink sink{topic};
+    PlainProducer producer{topic};
+    table.drain(StatusTable::to(producer));
+    return sink.check(workload.count);
+}
+
+double produce_from_memory(const Workload& workload) {
+    const auto topic = support::unique_name();
+    std::vector<std::pair<std::string, outbox::Message>> records;
+    for (const auto& id : outbox::Uuid::generate(workload.count)) {
+        records.emplace_back(id.text(), workload.message({}, records.size()));
+    }
+    Sink sink{topic};
+    PlainProducer producer{topic};
+    for (const auto& [id, message] : records) producer.send(id, message.key.value(), message.payload.value());
+    producer.flush();
+    return sink.check(workload.count);
+}
+
+}  // namespace
+
+void warm_up(const Settings& settings) {
+    for (int i = 0; i < 2; ++i) produce_from_memory({settings.scaled(1'000'000)});
+}
+
+void drain(const Settings& settings) {
+    const Workload workload{settings.scaled(1'000'000)};
+    Backlog backlog{workload};
+    compare(settings, "drain", "msg/s", [&] { return backlog.drain(); },
+            {{{"status-table", [&] { return drain_status_table(workload); }}, {5}},
+             {{"producer", [&] { return produce_from_memory(workload); }}, {0.4}}});
+    report(settings, "memory", "MB", backlog.peak_megabytes(), "limit", 64, {1, true});
+}
+
+void hot_key(const Settings& settings) {
+    Backlog usual{{settings.scaled(1'000'000)}};
+    Backlog hot{{settings.scaled(1'000'000), 1}};
+    compare(settings, "hot-key", "msg/s", [&] { return hot.drain(); }, {{{"drain", [&] { return usual.drain(); }}, {0.5}}});
+}
+
+}  // namespace bench
