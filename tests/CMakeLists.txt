@@ -1,4 +1,5 @@
 find_package(Catch2 3 REQUIRED)
+find_package(OpenSSL REQUIRED)
 include(Catch)
 
 add_library(outbox_test_support STATIC support/kafka.cpp support/postgres.cpp support/process.cpp support/proxy.cpp)
@@ -8,15 +9,30 @@ outbox_set_warnings(outbox_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp conformance/*.cpp integration/*.cpp)
 add_executable(outbox_tests ${sources})
-target_link_libraries(outbox_tests PRIVATE outbox_test_support Catch2::Catch2WithMain)
+target_link_libraries(outbox_tests PRIVATE outbox_test_support Catch2::Catch2WithMain OpenSSL::Crypto)
 outbox_set_warnings(outbox_tests)
 # These tests wait far more than they compute, so they are built for a short build.
 target_compile_options(outbox_tests PRIVATE -O0)
 target_precompile_headers(outbox_tests PRIVATE support/fixtures.hpp)
-add_dependencies(outbox_tests outboxctl)
+target_compile_definitions(outbox_tests PRIVATE OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # A test tagged [alone] stops or freezes a shared server, or needs the processors to itself.
 catch_discover_tests(outbox_tests TEST_SPEC "~[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
 catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
 
+add_executable(outbox_demo demo/main.cpp)
+target_link_libraries(outbox_demo PRIVATE outbox_test_support)
+outbox_set_warnings(outbox_demo)
+add_test(NAME "demo: orders survive a broker restart" COMMAND outbox_demo)
+set_tests_properties("demo: orders survive a broker restart" PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
+
+foreach(way find_package add_subdirectory)
+  add_test(NAME "packaging: ${way}"
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging/run.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+endforeach()
+
 add_subdirectory(bench)
+
+# What `./dev run` builds.
+add_custom_target(programs)
+add_dependencies(programs outboxctl order_service libpq_writer)

@@ -198,7 +198,7 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
         if (budget.bodies && !page.truncated) {
             // Writers fail until this is mended, so it cannot wait for the repair tick.
             if (last_issued < cursor.high_water) parts.repair_sequence(stop);
-            page.look_again = parts.doorbell.after_read(!page.entries.empty(), flag_left, stop);
+            page.look_again = parts.doorbell.after_read(page.entries.size(), flag_left, stop);
         }
         return page;
     }

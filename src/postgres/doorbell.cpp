@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
 constexpr Duration busy_poll = 4ms;
+/// Under heavy load each poll costs a request to every partition, and that competes with the writers.
+constexpr Duration heavy_poll = 12ms;
+constexpr std::size_t heavy_page = 20;
 /// A relay is busy for this long after a message. As many notifications within it make a burst.
 constexpr Duration busy_time = 100ms;
 constexpr std::size_t burst = 20;
@@ -33,13 +36,13 @@ Doorbell::Doorbell(Database& database)
     : database_{database},
       address_{database.options.listen_url.empty() ? database.options.url : database.options.listen_url, "listen_url"} {}
 
-Duration Doorbell::after_read(bool found_messages, Duration flag_left, const std::stop_token& stop) {
+Duration Doorbell::after_read(std::size_t messages, Duration flag_left, const std::stop_token& stop) {
     const auto now = steady_clock::now();
     std::unique_lock lock{mutex_};
-    if (found_messages) busy_until_ = now + busy_time;
+    if (messages > 0) busy_until_ = now + busy_time;
     if (flag_left <= 0s) flag_since_.reset();
     if (now < busy_until_ && (!listening_ || flag_left <= 0s)) {
-        return std::min(busy_poll, database_.options.fallback_poll);
+        return std::min(messages >= heavy_page ? heavy_poll : busy_poll, database_.options.fallback_poll);
     }
     if (!listening_) return database_.options.fallback_poll;
     const auto set_for = std::chrono::duration_cast<Duration>(now - flag_since_.emplace(flag_since_.value_or(now)));

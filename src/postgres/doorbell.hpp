@@ -29,7 +29,7 @@ public:
     void listen(const std::function<void(News)>& announce, Log& log, const std::stop_token& stop);
 
     /// When to read again, after a read that reached the end of the log and saw the flag set for `flag_left`.
-    Duration after_read(bool found_messages, Duration flag_left, const std::stop_token& stop);
+    Duration after_read(std::size_t messages, Duration flag_left, const std::stop_token& stop);
 
     /// Why notifications are not getting through, or empty.
     [[nodiscard]] std::string trouble() const { return trouble_.get(); }

@@ -24,7 +24,7 @@ std::vector<Uuid> run(pqxx::dbtransaction& transaction, const PostgresStatement&
 #else
     const auto result = transaction.exec(statement.sql, parameters);
 #endif
-    return statement.ids_from(result.at(0).at(0).view());
+    return statement.ids_from(result.empty() ? std::string_view{} : result[0][0].view());
 }
 
 }  // namespace

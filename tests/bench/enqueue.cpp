@@ -1,52 +1,64 @@
 #include "benchmarks.hpp"
 #include "status_table.hpp"
 
-#include <outbox/testing/eventually.hpp>
-
 #include <pqxx/connection>
 #include <pqxx/params>
 #include <pqxx/transaction>
 
 #include <atomic>
+#include <deque>
 #include <future>
+#include <thread>
 
 namespace bench {
 namespace {
 
 using Write = std::function<void(pqxx::work&, const outbox::Message&)>;
 
-struct Load {
-    std::size_t transactions;
-    double per_second;
-};
-
 /// 32 writers, each inserting an order and its message in one transaction, again and again.
-Load run_writers(const Settings& settings, support::PostgresStore& store, const std::string& topic, const Write& write) {
-    constexpr int writers = 32;
-    store.sql("CREATE TABLE @.orders (id bigserial PRIMARY KEY, customer text NOT NULL, amount integer NOT NULL)");
-    store.sql("CHECKPOINT");
-    const auto insert = "INSERT INTO " + store.options.schema + ".orders (customer, amount) VALUES ($1, $2)";
-    const std::size_t count = settings.scaled(50'000);
-    std::atomic<std::size_t> next = 0;
-    std::vector<std::unique_ptr<pqxx::connection>> connections(writers);
-    for (auto& connection : connections) connection = std::make_unique<pqxx::connection>(store.options.url);
-    const auto start = std::chrono::steady_clock::now();
-    std::vector<std::future<void>> running;
-    running.reserve(writers);
-    for (const auto& connection : connections) {
-        running.push_back(std::async(std::launch::async, [&] {
-            for (auto number = next++; number < count; number = next++) {
-                const auto message = Workload{}.message(topic, number);
-                pqxx::work transaction{*connection};
-                transaction.exec(insert, pqxx::params{message.key, 100});
-                write(transaction, message);
-                transaction.commit();
-            }
-        }));
+class Writers {
+public:
+    Writers(const Settings& settings, support::PostgresStore& store, std::string topic, Write write)
+        : slice_{settings.scaled(8000)},
+          insert_{"INSERT INTO " + store.options.schema + ".orders (customer, amount) VALUES ($1, $2)"},
+          topic_{std::move(topic)},
+          write_{std::move(write)} {
+        store.sql("CREATE TABLE @.orders (id bigserial PRIMARY KEY, customer text NOT NULL, amount integer NOT NULL)");
+        for (int i = 0; i < 32; ++i) connections_.emplace_back(store.options.url);
+        run();
     }
-    for (auto& writer : running) writer.get();
-    return {count, static_cast<double>(count) / seconds_since(start)};
-}
+
+    /// Transactions a second.
+    double run() {
+        std::atomic<std::size_t> next = std::exchange(total_, total_ + slice_);
+        const auto start = std::chrono::steady_clock::now();
+        std::vector<std::future<void>> running;
+        running.reserve(connections_.size());
+        for (auto& connection : connections_) {
+            running.push_back(std::async(std::launch::async, [&] {
+                for (auto number = next++; number < total_; number = next++) {
+                    const auto message = Workload{}.message(topic_, number);
+                    pqxx::work transaction{connection};
+                    transaction.exec(insert_, pqxx::params{message.key, 100});
+                    write_(transaction, message);
+                    transaction.commit();
+                }
+            }));
+        }
+        for (auto& writer : running) writer.get();
+        return static_cast<double>(slice_) / seconds_since(start);
+    }
+
+    [[nodiscard]] std::size_t total() const { return total_; }
+
+private:
+    std::size_t slice_;
+    std::size_t total_ = 0;
+    std::string insert_;
+    std::string topic_;
+    Write write_;
+    std::deque<pqxx::connection> connections_;
+};
 
 Write plain_insert(const std::string& table) {
     return [sql = "INSERT INTO " + table + " (id, topic, key, payload) VALUES ($1, $2, $3, $4)"](pqxx::work& transaction,
@@ -62,50 +74,50 @@ Write our_enqueue(const support::PostgresStore& store) {
     };
 }
 
-// These writers lock no key, so their messages have no order to check.
-
-double ours_with_relay(const Settings& settings) {
-    const auto topic = support::unique_name();
-    Sink sink{topic};
-    support::PostgresStore store;
-    const support::Process relay{{"outboxctl", "relay"}, store.environment()};
-    outbox::testing::eventually([&] { return relay.output().find("started") != std::string::npos; });
-    const auto load = run_writers(settings, store, topic, our_enqueue(store));
-    sink.check(load.transactions, false);
-    return load.per_second;
+/// The two sides differ by less than a shared machine drifts in a minute, so they take many short turns.
+std::vector<double> take_turns(Settings settings, Writers& ours, const std::string& reference, Writers& theirs) {
+    settings.rounds *= 5;
+    return interleave(settings, {{"ours", [&] { return ours.run(); }}, {reference, [&] { return theirs.run(); }}});
 }
 
-double trigger_notify(const Settings& settings) {
-    const auto topic = support::unique_name();
-    Sink sink{topic};
+void with_relays(const Settings& settings) {
+    const auto our_topic = support::unique_name();
+    Sink our_sink{our_topic};
+    support::PostgresStore store;
+    const support::Process our_relay{{"outboxctl", "relay"}, store.environment()};
+    Writers ours{settings, store, our_topic, our_enqueue(store)};
+
+    const auto their_topic = support::unique_name();
+    Sink their_sink{their_topic};
     StatusTable table;
     table.notify_on_insert();
-    PlainProducer producer{topic};
-    std::jthread relay{[&](const std::stop_token& stop) { table.follow(StatusTable::to(producer), stop); }};
-    const auto load = run_writers(settings, table.store(), topic, plain_insert(table.table()));
-    relay = {};
-    sink.check(load.transactions, false);
-    return load.per_second;
+    PlainProducer producer{their_topic};
+    const std::jthread their_relay{[&](const std::stop_token& stop) { table.follow(StatusTable::to(producer), stop); }};
+    Writers theirs{settings, table.store(), their_topic, plain_insert(table.table())};
+
+    const auto figures = take_turns(settings, ours, "trigger-notify", theirs);
+    // These writers lock no key, so their messages have no order to check.
+    our_sink.check(ours.total(), false);
+    their_sink.check(theirs.total(), false);
+    report(settings, "enqueue", "tx/s", figures[0], "trigger-notify", figures[1], {2});
 }
 
-double without_relay(const Settings& settings, bool ours) {
+void without_relays(const Settings& settings) {
     support::PostgresStore store;
-    store.sql("CREATE TABLE @.bare (n bigserial PRIMARY KEY, id uuid, topic text, key bytea, payload bytea)");
-    const auto load =
-        run_writers(settings, store, "orders", ours ? our_enqueue(store) : plain_insert(store.options.schema + ".bare"));
-    if (store.sql(ours ? "SELECT count(*) FROM @.log" : "SELECT count(*) FROM @.bare") != std::to_string(load.transactions)) {
-        throw std::runtime_error{"rows are missing"};
-    }
-    return load.per_second;
+    Writers ours{settings, store, "orders", our_enqueue(store)};
+    support::PostgresStore plain;
+    plain.sql("CREATE TABLE @.bare (n bigserial PRIMARY KEY, id uuid, topic text, key bytea, payload bytea)");
+    Writers theirs{settings, plain, "orders", plain_insert(plain.options.schema + ".bare")};
+    const auto figures = take_turns(settings, ours, "bare-insert", theirs);
+    if (store.sql("SELECT count(*) FROM @.log") != std::to_string(ours.total())) throw std::runtime_error{"rows are missing"};
+    report(settings, "enqueue", "tx/s", figures[0], "bare-insert", figures[1], {0.9});
 }
 
 }  // namespace
 
 void enqueue(const Settings& settings) {
-    compare(settings, "enqueue", "tx/s", [&] { return ours_with_relay(settings); },
-            {{{"trigger-notify", [&] { return trigger_notify(settings); }}, {2}}});
-    compare(settings, "enqueue", "tx/s", [&] { return without_relay(settings, true); },
-            {{{"bare-insert", [&] { return without_relay(settings, false); }}, {0.9}}});
+    with_relays(settings);
+    without_relays(settings);
 }
 
 }  // namespace bench

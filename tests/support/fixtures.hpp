@@ -70,7 +70,7 @@ inline RecordingPublisher::Script failing(const std::string& payload, Outcome ou
     return [=](const Entry& entry) { return entry.payload == payload ? Result{nullptr, outcome, "no good"} : Result{}; };
 }
 
-/// Keeps the log and counts the events. The log is printed if the test fails.
+/// Keeps the log and counts the events.
 class Witness final : public Observer, public spdlog::sinks::base_sink<std::mutex> {
 public:
     [[nodiscard]] std::string log() {
@@ -175,6 +175,17 @@ inline std::unique_ptr<Store> each_store() { return make_store(GENERATE("memory"
 
 /// Runs the test once for each backend with a real server.
 inline std::unique_ptr<Store> each_real_store() { return make_store(GENERATE("postgres")); }
+
+inline std::string kind_of(const Store& /*store*/) { return "postgres"; }
+inline std::unique_ptr<Store> same_kind_as(const Store& store) { return make_store(kind_of(store)); }
+
+/// For `outboxctl`.
+inline Environment environment_of(const Store& store) { return dynamic_cast<const PostgresStore&>(store).environment(); }
+
+/// Makes a stored message undecodable.
+inline void damage(const Store& store, const Uuid& id) {
+    dynamic_cast<const PostgresStore&>(store).sql("UPDATE @.log SET headers = 'xx' WHERE id = '" + id.text() + "'");
+}
 
 /// How long `work` takes.
 template <class Work>

@@ -2,6 +2,7 @@
 
 #include <outbox/detail/entropy.hpp>
 
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -14,7 +15,7 @@
 
 namespace support {
 
-Process::Process(const std::vector<std::string>& command, const Environment& extra, const std::string& input)
+Process::Process(const std::vector<std::string>& command, const Environment& extra, const std::optional<std::string>& input)
     : output_{memfd_create("output", MFD_CLOEXEC)} {
     std::vector<std::string> words{"env"};
     for (const auto& [name, value] : extra) words.push_back(name + '=' + value);
@@ -23,8 +24,8 @@ Process::Process(const std::vector<std::string>& command, const Environment& ext
     arguments.reserve(words.size() + 1);
     for (auto& word : words) arguments.push_back(word.data());
     arguments.push_back(nullptr);
-    const int in = memfd_create("input", MFD_CLOEXEC);
-    if (pwrite(in, input.data(), input.size(), 0) < 0) throw std::runtime_error{"cannot pass input"};
+    const int in = input ? memfd_create("input", MFD_CLOEXEC) : eventfd(0, EFD_CLOEXEC);
+    if (input && pwrite(in, input->data(), input->size(), 0) < 0) throw std::runtime_error{"cannot pass input"};
     pid_ = fork();
     if (pid_ == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -16,8 +16,9 @@ using Environment = std::map<std::string, std::string>;
 /// A child process, killed when this goes or the thread that started it ends.
 class Process {
 public:
+    /// With no `input`, its standard input stays open and silent.
     explicit Process(const std::vector<std::string>& command, const Environment& extra = {},
-                     const std::string& input = {});
+                     const std::optional<std::string>& input = "");
     Process(const Process&) = delete;
     Process& operator=(const Process&) = delete;
     ~Process();

@@ -31,7 +31,7 @@ struct PostgresWriterOptions {
     bool notify = true;
 };
 
-/// SQL with `$1`, `$2`, ... and their values. Run it inside your transaction; it returns one row of one column.
+/// SQL with `$1`, `$2`, ... and their values. Run it inside your transaction. It returns one value, or no rows.
 struct PostgresStatement {
     struct Parameter {
         /// Absent is NULL.
@@ -45,7 +45,7 @@ struct PostgresStatement {
     /// One for each message. They stand unless a message repeats a `dedup_key`: see `ids_from`.
     std::vector<Uuid> ids{};
 
-    /// The messages' ids, given the returned value as text (empty for NULL).
+    /// The messages' ids, given the returned value as text (empty for NULL or no rows).
     [[nodiscard]] std::vector<Uuid> ids_from(std::string_view returned) const {
         if (returned.empty()) return ids;
         if (returned.size() + 1 != ids.size() * 37) throw FormatError{"that is not what this statement returns"};
@@ -64,7 +64,7 @@ public:
 
     /// Throws `ConfigError`.
     explicit PostgresStatements(PostgresWriterOptions options = {})
-        : options_{std::move(options)}, select_{"SELECT " + detail::quoted_schema(options_.schema)} {
+        : options_{std::move(options)}, schema_{detail::quoted_schema(options_.schema)} {
         detail::require(options_.max_message_bytes >= 1 && options_.max_message_bytes <= max_batch_bytes / 2,
                         "max_message_bytes", "must be from 1 byte to 128 MiB");
         detail::require_duration(options_.dedup_window, "dedup_window");
@@ -76,14 +76,14 @@ public:
         const auto id = Uuid::generate();
         std::string headers;
         encode_headers(message.headers, headers);
-        PostgresStatement statement{
-            detail::cat(select_, ".append($1::uuid, $2::text, $3::bytea, $4::bytea, $5::bytea, ", flags(),
-                        message.dedup_key ? ", $6::bytea, $7::interval)" : ", NULL::bytea, NULL::interval)"),
-            {{id.text()}, {message.topic}, {message.key, true}, {message.payload, true}, {headers, true}},
-            {id}};
-        if (message.dedup_key) {
-            statement.parameters.push_back({message.dedup_key, true});
-            statement.parameters.push_back({window()});
+        PostgresStatement statement{.ids = {id}};
+        auto& parameters = statement.parameters;
+        parameters = {{id.text()}, {message.topic}, {message.key, true}, {message.payload, true}, {headers, true}};
+        if (message.dedup_key || options_.lock_key) {
+            statement.sql = detail::cat("SELECT ", schema_, ".append_admitted($1::uuid, $2, $3, $4, $5, ", flags(), ", $6, $7::interval)");
+            parameters.insert(parameters.end(), {{message.dedup_key, true}, {window()}});
+        } else {
+            statement.sql = detail::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)");
         }
         return statement;
     }
@@ -97,7 +97,7 @@ public:
             if (total > max_batch_bytes) throw InvalidMessage{"a batch is over 256 MiB: enqueue it in several calls"};
         }
         PostgresStatement statement{
-            .sql = detail::cat(select_, ".append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], ",
+            .sql = detail::cat("SELECT ", schema_, ".append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], ",
                                "$6::int[], $7::int[], ", flags(), ", $8::interval)"),
             .ids = Uuid::generate(messages.size())};
         std::string packed;
@@ -154,7 +154,7 @@ private:
     }
 
     PostgresWriterOptions options_;
-    std::string select_;
+    std::string schema_;
 };
 
 }  // namespace outbox

@@ -1,36 +1,42 @@
 -- The append functions take messages that are already validated and encoded.
 
--- Refuses to write where no relay would look, and wakes the relays if one has asked for that.
-CREATE FUNCTION @schema@.before_append(notify boolean) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+-- Appends one, unless no relay would find it, and wakes the relays if one has asked for that.
+-- Microseconds count here: CALL is not planned, a SET clause or a nested function would each cost 2% of a
+-- transaction, and the id is text so that no driver needs a cast.
+CREATE PROCEDURE @schema@.append(id text, topic text, key bytea, payload bytea, headers bytea, notify boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    issued bigint;
 BEGIN
-    -- The mark is as of this statement's snapshot, and the sequence is read later.
-    IF coalesce(pg_catalog.pg_sequence_last_value('@schema@.positions'), -1)
-       < coalesce((SELECT max(high_water) FROM @schema@.readers), 0) THEN
-        RAISE object_not_in_prerequisite_state
-            USING MESSAGE = 'outbox: the sequence @name@.positions was reset, so a message could be missed',
-                  HINT = 'A running relay repairs this. To do it now: SELECT @schema@.repair_sequence()';
-    END IF;
+    LOOP
+        issued := coalesce(pg_catalog.pg_sequence_last_value('@schema@.positions'), -1);
+        INSERT INTO @schema@.log (id, topic, key, payload, headers)
+        SELECT id::uuid, topic, key, payload, headers
+        WHERE issued >= 0 AND NOT EXISTS (SELECT FROM @schema@.readers WHERE high_water > issued);
+        EXIT WHEN FOUND;
+        -- A cursor is past the sequence. Either both have just moved on, or the sequence was reset.
+        IF issued = coalesce(pg_catalog.pg_sequence_last_value('@schema@.positions'), -1) THEN
+            RAISE object_not_in_prerequisite_state
+                USING MESSAGE = 'outbox: the sequence @name@.positions was reset, so a message could be missed',
+                      HINT = 'A running relay repairs this. To do it now: SELECT @schema@.repair_sequence()';
+        END IF;
+    END LOOP;
     IF notify AND pg_catalog.pg_sequence_last_value('@schema@.wake')
                   > pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000 THEN
         PERFORM pg_catalog.pg_notify('@channel@', '');
     END IF;
-    RETURN true;
 END $$;
 
 -- Takes the locks that a batch asks for, in sorted order so that two batches cannot deadlock. Returns each
 -- message's id, or that of the earlier message which it repeats.
 CREATE FUNCTION @schema@.admit(ids uuid[], topics text[], keys bytea[], dedup_keys bytea[], dedup_window interval,
                                lock_key boolean) RETURNS uuid[]
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     IF lock_key THEN
         PERFORM pg_catalog.pg_advisory_xact_lock(lane)
         FROM (SELECT DISTINCT pg_catalog.hashtextextended('@name@ ' || topic || ' ' || encode(key, 'hex'), 0) AS lane
               FROM unnest(topics, keys) AS message (topic, key) WHERE key IS NOT NULL ORDER BY 1) AS lanes;
-    END IF;
-    IF dedup_keys IS NULL THEN
-        RETURN ids;
     END IF;
     INSERT INTO @schema@.dedup AS first (topic, key, id, expires_at)
     SELECT DISTINCT ON (1, 2) topic COLLATE "C", key, id, pg_catalog.clock_timestamp() + dedup_window
@@ -44,10 +50,9 @@ BEGIN
                          WHERE first.topic = message.topic AND first.key = message.key), message.id)
         FROM unnest(ids, topics, dedup_keys) WITH ORDINALITY AS message (id, topic, key, n) ORDER BY n);
 END $$;
-ALTER FUNCTION @schema@.admit SET enable_seqscan = off;
 
-CREATE FUNCTION @schema@.append(id uuid, topic text, key bytea, payload bytea, headers bytea, notify boolean = true,
-                                lock_key boolean = false, dedup_key bytea = NULL, dedup_window interval = NULL)
+CREATE FUNCTION @schema@.append_admitted(id uuid, topic text, key bytea, payload bytea, headers bytea, notify boolean,
+                                         lock_key boolean, dedup_key bytea, dedup_window interval)
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     first uuid := id;
@@ -55,8 +60,8 @@ BEGIN
     IF lock_key OR dedup_key IS NOT NULL THEN
         first := (@schema@.admit(ARRAY[id], ARRAY[topic], ARRAY[key], ARRAY[dedup_key], dedup_window, lock_key))[1];
     END IF;
-    IF first = id AND @schema@.before_append(notify) THEN
-        INSERT INTO @schema@.log (id, topic, key, payload, headers) VALUES (id, topic, key, payload, headers);
+    IF first = id THEN
+        CALL @schema@.append(id::text, topic, key, payload, headers, notify);
     END IF;
     RETURN first;
 END $$;
@@ -83,6 +88,7 @@ CREATE FUNCTION @schema@.append_many(packed bytea, topics text[], starts integer
 RETURNS text LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     firsts uuid[];
+    head record;
 BEGIN
     IF lock_key OR dedup_sizes IS NOT NULL THEN
         SELECT @schema@.admit(array_agg(id ORDER BY n), topics, array_agg(key ORDER BY n),
@@ -90,11 +96,16 @@ BEGIN
         INTO firsts
         FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes);
     END IF;
-    PERFORM @schema@.before_append(notify);
-    INSERT INTO @schema@.log (id, topic, key, payload, headers)
-    SELECT id, topic, key, payload, headers
-    FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
-    WHERE firsts IS NULL OR firsts[n] = id
-    ORDER BY n;
+    -- The first new message goes through append, whose check and wake-up serve for all.
+    SELECT * INTO head FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
+    WHERE firsts IS NULL OR firsts[n] = id ORDER BY n LIMIT 1;
+    IF FOUND THEN
+        CALL @schema@.append(head.id::text, head.topic, head.key, head.payload, head.headers, notify);
+        INSERT INTO @schema@.log (id, topic, key, payload, headers)
+        SELECT id, topic, key, payload, headers
+        FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
+        WHERE n > head.n AND (firsts IS NULL OR firsts[n] = id)
+        ORDER BY n;
+    END IF;
     RETURN CASE WHEN dedup_sizes IS NOT NULL THEN array_to_string(firsts, ',') END;
 END $$;

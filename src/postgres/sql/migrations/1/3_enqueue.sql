@@ -42,8 +42,8 @@ BEGIN
     -- Version 4 becomes version 7: the time in front, and the version in the seventh byte.
     id := substr(pg_catalog.int8send((date_part('epoch', clock_timestamp()) * 1000)::bigint), 3)
           || set_byte(substr(id, 7), 0, get_byte(id, 6) | 112);
-    RETURN @schema@.append(encode(id, 'hex')::uuid, topic, key, payload, encoded, notify, lock_key, dedup_key,
-                           dedup_window);
+    RETURN @schema@.append_admitted(encode(id, 'hex')::uuid, topic, key, payload, encoded, notify, lock_key, dedup_key,
+                                    dedup_window);
 END $$;
 
 -- The same for text, which is stored as UTF-8.

@@ -1,0 +1,80 @@
+// From a real store to a real broker that goes away.
+
+#include "kafka_fixture.hpp"
+
+#include <csignal>
+
+using namespace support;
+
+TEST_CASE_METHOD(KafkaFixture, "kafka: a broker outage costs no attempts and no messages, and heals unaided", "[alone]") {
+    const RouteOptions route{.max_attempts = 3};
+    const OutboxOptions ticking{.poller = {.interval = 100ms}};
+    // Three outboxes share the outage: one whose relay is killed, one with many messages, one with a single message.
+    const auto busy_store = same_kind_as(*store);
+    const auto quiet_store = same_kind_as(*store);
+    auto doomed = relay();
+    const Instance busy{busy_store->connect(), kafka(), route, ticking};
+    auto broker = Server::shared("kafka");
+    broker.stop();
+    const Instance quiet{quiet_store->connect(), kafka(), route, ticking};
+
+    store->commit(messages(topic, "killed", numbers(0, 100)));
+    busy_store->commit(messages(topic, "busy", numbers(0, 100)));
+    quiet_store->commit(messages(topic, "quiet", {"0"}));
+    const auto fifty_ticks = std::chrono::steady_clock::now() + 5s;
+    REQUIRE(eventually([&] { return busy.seen->opened >= 2 && quiet.seen->opened >= 1; }, 60s));
+    CHECK(quiet.complains_of("unavailable"));
+    std::this_thread::sleep_until(fifty_ticks);
+    doomed.signal(SIGKILL);
+    doomed.wait();
+
+    broker.start();
+    const auto successor = relay();
+    REQUIRE(reader.reaches(201));
+    CHECK(reader.firsts("killed") == numbers(0, 100));
+    CHECK(reader.firsts("busy") == numbers(0, 100));
+    for (const auto* app : {&busy, &quiet}) {
+        CHECK(eventually([&] { return app->box.breaker("r").state() == BreakerState::closed; }));
+        CHECK(app->recovers());
+        CHECK(app->seen->dead + app->seen->retried == 0);
+    }
+}
+
+TEST_CASE_METHOD(KafkaFixture, "kafka: one key stays in order through a broker frozen past every timeout", "[alone]") {
+    const KafkaOptions impatient{
+        .brokers = brokers(),
+        .settings = {{"request.timeout.ms", "500"}, {"socket.timeout.ms", "1000"}, {"batch.num.messages", "2"}},
+        .topic_timeout = 2s};
+    const Instance app{store->connect(), std::make_shared<KafkaPublisher>(impatient), {.max_attempts = 1},
+                       {.breaker = {.stall_timeout = 3s, .open_time = 500ms}}};
+    store->commit(messages(topic, "k", numbers(0, 10)));
+    REQUIRE(reader.reaches(10));
+    auto broker = Server::shared("kafka");
+    broker.freeze();
+    store->commit(messages(topic, "k", numbers(10, 1000)));
+    REQUIRE(eventually([&] { return app.seen->opened >= 2; }));
+    broker.thaw();
+    REQUIRE(reader.reaches(1000));
+    CHECK(reader.firsts() == numbers(0, 1000));
+    CHECK(app.seen->dead == 0);
+}
+
+TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in flight, stop is on time and loses nothing", "[alone]") {
+    const bool broker_is_gone = GENERATE(true, false);
+    auto server = Server::shared(broker_is_gone ? "kafka" : kind_of(*store));
+    auto app = std::make_unique<Instance>(store->connect(), kafka());
+    store->commit(messages(topic, "k", {"0"}));
+    REQUIRE(reader.reaches(1));
+    if (broker_is_gone) server.freeze();
+    store->commit(messages(topic, "k", numbers(1, 50'000)));
+    if (!broker_is_gone) server.freeze();
+    StopResult result;
+    CHECK(timed([&] { result = app->box.stop(2s); }) < 2200ms);
+    CHECK(result.clean());
+    CHECK(timed([&] { app.reset(); }) < 1s);
+    server.thaw();
+
+    const Instance successor{store->connect(), kafka()};
+    REQUIRE(reader.reaches(50'000));
+    CHECK(reader.firsts() == numbers(0, 50'000));
+}

@@ -1,0 +1,252 @@
+// The rules that make a cursor safe on PostgreSQL.
+
+#include "support/fixtures.hpp"
+#include "support/proxy.hpp"
+#include "support/server.hpp"
+
+#include <future>
+#include <random>
+
+using namespace support;
+
+namespace {
+
+/// Follows the log as a relay would, without one.
+struct Follower {
+    void read() {
+        const auto page = backend->read(cursor, {.messages = 500}, {});
+        for (const auto& entry : page.entries) seen.emplace_back(entry.payload.value_or(""));
+        cursor.pass(page.covered());
+    }
+
+    /// Long enough for any proof, right or wrong, to be made.
+    void linger() {
+        eventually([&] { return read(), false; }, 700ms);
+    }
+
+    bool settles() {
+        return eventually([&] { return read(), cursor.open.empty(); });
+    }
+
+    std::shared_ptr<OutboxBackend> backend;
+    Cursor cursor{};
+    Strings seen{};
+};
+
+struct Fixture {
+    PostgresStore store;
+    Sql one = store.session();
+    Sql two = store.session();
+    std::shared_ptr<RecordingPublisher> publisher = std::make_shared<RecordingPublisher>();
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Fixture, "postgres: what is rolled back to a savepoint never arrives, and the rest does") {
+    const Instance app{store.connect(), publisher};
+    one("BEGIN; SAVEPOINT s");
+    one.enqueue("t", "a", "undone");
+    two.enqueue("t", "b", "quick");
+    REQUIRE(arrives(*publisher, 1));
+    one("ROLLBACK TO s");
+    one.enqueue("t", "a", "kept");
+    two.enqueue("t", "b", "quick too");
+    REQUIRE(arrives(*publisher, 2));
+    one("COMMIT");
+    REQUIRE(arrives(*publisher, 3));
+    CHECK(publisher->payloads() == Strings{"quick", "quick too", "kept"});
+    CHECK(eventually([&] { return store.sql("SELECT open = '' AND high_water = 4 FROM @.readers") == "t"; }));
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: order follows the key's lock, not the transaction id") {
+    one("CREATE TABLE @.rows (k text PRIMARY KEY); INSERT INTO @.rows VALUES ('K')");
+    one("BEGIN; INSERT INTO @.rows VALUES ('first write')");
+    two("BEGIN; SELECT FROM @.rows WHERE k = 'K' FOR UPDATE; SELECT @.enqueue_text('t', 'K', 'T2'); COMMIT");
+    one("SELECT FROM @.rows WHERE k = 'K' FOR UPDATE; SELECT @.enqueue_text('t', 'K', 'T1'); COMMIT");
+    const Instance app{store.connect(), publisher};
+    REQUIRE(arrives(*publisher, 2));
+    CHECK(publisher->payloads() == Strings{"T2", "T1"});
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: writers that commit out of order and roll back are read whole and in order") {
+    one("CREATE TABLE @.counters (k integer PRIMARY KEY, n integer); INSERT INTO @.counters SELECT generate_series(0, 7), 0");
+    const Instance app{store.connect(), publisher, {}, {.relay = {.batch_size = 7}}};
+    const auto write = [&](unsigned seed) {
+        std::mt19937 random{seed};
+        auto sql = store.session();
+        for (int i = 0; i < 150; ++i) {
+            const auto key = std::to_string(random() % 8);
+            sql.enqueue("t", key, sql("BEGIN; UPDATE @.counters SET n = n + 1 WHERE k = " + key + " RETURNING n - 1"));
+            sql(detail::cat("SELECT pg_sleep(", random() % 4, " / 1000.0);", random() % 10 == 0 ? "ROLLBACK" : "COMMIT"));
+        }
+    };
+    std::vector<std::future<void>> writers;
+    for (unsigned seed = 0; seed < 12; ++seed) writers.push_back(std::async(std::launch::async, write, seed));
+    for (auto& writer : writers) writer.get();
+    const auto total = std::stoul(one("SELECT sum(n) FROM @.counters"));
+    REQUIRE(arrives(*publisher, total));
+    std::map<std::string, int> next;
+    for (const auto& [id, message] : publisher->deliveries()) {
+        REQUIRE(message.payload == std::to_string(next[message.key.value()]++));
+    }
+    CHECK(publisher->deliveries().size() == total);
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: a position taken before the log is touched keeps its gap open") {
+    Follower follower{store.connect()};
+    const auto position = one("BEGIN; SELECT nextval('@.positions')");
+    two.enqueue("t", "k", "later");
+    follower.linger();
+    one("INSERT INTO @.log (position, id, topic, payload) VALUES (" + position + ", gen_random_uuid(), 't', 'early'); COMMIT");
+    CHECK(follower.settles());
+    CHECK(follower.seen == Strings{"later", "early"});
+}
+
+TEST_CASE("postgres: a prepared transaction keeps its gap open, also across a restart") {
+    Server server{"postgres"};
+    PostgresStore store{postgres_url(server.port())};
+    Follower follower{store.connect()};
+    store.sql("BEGIN; SELECT @.enqueue_text('t', 'k', 'prepared', notify => false); PREPARE TRANSACTION 'p'");
+    store.session().enqueue("t", "other", "later");
+    follower.linger();
+    server.crash();
+    server.start();
+    follower.linger();
+    CHECK(follower.seen == Strings{"later"});
+    store.sql("COMMIT PREPARED 'p'");
+    CHECK(follower.settles());
+    CHECK(follower.seen == Strings{"later", "prepared"});
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: gaps pinned by an idle writer are not probed again, and health names it") {
+    store.options.long_transaction = 300ms;
+    Follower follower{store.connect()};
+    const auto pid = one("BEGIN; SELECT @.enqueue_text('t', 'k', 'idle'); SELECT pg_backend_pid()");
+    two("INSERT INTO @.log (position, id, topic) SELECT nextval('@.positions') + 0 * nextval('@.positions'), "
+        "gen_random_uuid(), 't' FROM generate_series(1, 5000)");
+    follower.linger();
+    REQUIRE(follower.cursor.open.size() == 5000);
+    CHECK_THAT(detail::join(follower.backend->troubles()), ContainsSubstring("process " + pid));
+
+    // The server reports a session's index scans about once a second.
+    const auto probes = [&] {
+        eventually([&] { return follower.read(), false; }, 1200ms);
+        return std::stoll(two("SELECT idx_scan FROM pg_stat_user_tables WHERE relid = '@.log'::regclass"));
+    };
+    const auto before = probes();
+    CHECK(probes() - before < 5000);
+
+    one("SELECT @.enqueue_text('t', 'k', 'idle too'); COMMIT");
+    two.enqueue("t", "k", "next");
+    CHECK(follower.settles());
+    CHECK(Strings(follower.seen.end() - 3, follower.seen.end()) == Strings{"idle", "idle too", "next"});
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: a sequence that was reset fails enqueue until it is repaired") {
+    auto app = std::make_unique<Instance>(store.connect(), publisher, RouteOptions{},
+                                          OutboxOptions{.purger = {.interval = 10ms, .retention = 0s}});
+    store.commit(messages("t", "k", numbers(0, 10)));
+    REQUIRE(eventually([&] { return app->seen->purged == 10; }));
+    app.reset();
+    one(GENERATE("ALTER SEQUENCE @.positions RESTART", "SELECT setval('@.positions', 3)"));
+    for (int i = 0; i < 20; ++i) CHECK_THROWS_WITH(one.enqueue("t", "k", "lost"), ContainsSubstring("was reset"));
+    CHECK_THROWS_WITH(store.commit(messages("t", "k", {"lost", "too"})), ContainsSubstring("was reset"));
+
+    app = std::make_unique<Instance>(store.connect(), publisher);
+    CHECK(app->seen->repaired == 1);
+    one.enqueue("t", "k", "10");
+    REQUIRE(arrives(*publisher, 11));
+    one("ALTER SEQUENCE @.positions RESTART");
+    REQUIRE(eventually([&] { return one("SELECT is_called FROM @.positions") == "t"; }));
+    one.enqueue("t", "k", "11");
+    REQUIRE(arrives(*publisher, 12));
+    CHECK(publisher->payloads() == numbers(0, 12));
+}
+
+TEST_CASE("postgres: an asynchronous commit that was delivered survives a crash") {
+    Server server{"postgres"};
+    PostgresStore store{postgres_url(server.port())};
+    for (const auto* setting : {"synchronous_commit = off", "wal_writer_delay = '10s'"}) {
+        store.sql(std::string{"ALTER SYSTEM SET "} + setting);
+    }
+    server.stop();
+    server.start();
+    const auto backend = store.connect();
+    for (int round = 0; round < 3; ++round) {
+        store.session().enqueue("t", "k", std::to_string(round));
+        // Without bodies a read writes nothing that would flush the log by the way.
+        const auto read = backend->read({}, {.bodies = false}, {}).entries.size();
+        server.crash();
+        server.start();
+        REQUIRE(read == static_cast<std::size_t>(round) + 1);
+        CHECK(store.sql("SELECT count(*) FROM @.log") == std::to_string(read));
+    }
+}
+
+TEST_CASE("postgres: nothing learned before a restart is written after it") {
+    Server server{"postgres"};
+    PostgresStore store{postgres_url(server.port())};
+    const auto backend = store.connect();
+    REQUIRE(backend->swap_readers(backend->catalog({}), std::array{NewReader{{.id = 1, .route = "r"}}}, {}, {}));
+    store.session().enqueue("t", "k", "x");
+    const auto seen = backend->catalog({});
+    const auto lease = backend->heartbeat({"me", 1h, {}, {1}}, {}).at(0);
+    const auto fence = backend->load(lease, {}).value().fence;
+    server.stop();
+    server.start();
+    CHECK(backend->read({}, {}, {}).timeline != lease.timeline);
+    CHECK_FALSE(backend->commit(fence, {{.cursor = {99}}}, {}));
+    CHECK_FALSE(backend->load(lease, {}));
+    CHECK(backend->erase(seen, {{1, 99}}, {}) == 0);
+    CHECK(backend->load(backend->heartbeat({"me", 1h, {}, {1}}, {}).at(0), {}));
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: a write that races with a takeover is refused, and a deaf relay blocks none") {
+    Proxy proxy{Server::shared("postgres").port()};
+    const auto direct = store.connect();
+    store.options.url = postgres_url(proxy.port());
+    const auto backend = store.connect();
+    REQUIRE(backend->swap_readers(backend->catalog({}), std::array{NewReader{{.id = 1, .route = "r"}}}, {}, {}));
+    const auto fence = backend->load(backend->heartbeat({"old", 1ms, {}, {1}}, {}).at(0), {}).value().fence;
+    const std::stop_source give_up;
+    const auto commit = [&] { return backend->commit(fence, {{.cursor = {99}}}, give_up.get_token()); };
+
+    SECTION("the takeover is under way when the write starts") {
+        one("BEGIN; SELECT @.heartbeat('new', '1 hour', '{}', '{1}')");
+        auto written = std::async(std::launch::async, commit);
+        CHECK(eventually([&] { return two("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0"; }));
+        one("COMMIT");
+        CHECK_FALSE(written.get());
+    }
+    SECTION("the writer never hears the answer") {
+        proxy.delay(1h);
+        auto written = std::async(std::launch::async, commit);
+        CHECK(eventually([&] { return two("SELECT high_water FROM @.readers") == "99"; }));
+        CHECK(direct->heartbeat({"new", 1h, {}, {1}}, {}).size() == 1);
+        std::stop_source{give_up}.request_stop();
+        CHECK_THROWS_AS(written.get(), StoreError);
+    }
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: repair frees a lane whose dead head was deleted by hand") {
+    publisher->script(failing("bad", Outcome::rejected));
+    const Instance app{store.connect(), publisher, {}, {.repair = {.interval = 100ms}}};
+    store.commit(messages("t", "k", {"bad", "next"}));
+    REQUIRE(app.has_dead(1));
+    one("DELETE FROM @.held WHERE due_at IS NULL");
+    CHECK(arrives(*publisher, 1));
+    CHECK(app.seen->repaired == 1);
+}
+
+TEST_CASE_METHOD(Fixture, "postgres: a removed route's held messages are cleared away in batches") {
+    publisher->script(failing("0", Outcome::rejected));
+    Instance app{store.connect(), publisher};
+    store.commit(messages("t", "k", numbers(0, 10)));
+    REQUIRE(app.has_dead(1));
+    const auto backend = store.connect();
+    CHECK(backend->expire(7, {}) == 0);
+    app.box.remove_route("r");
+    CHECK(backend->expire(7, {}) == 7);
+    CHECK(backend->expire(7, {}) == 4);
+    CHECK(one("SELECT (SELECT count(*) FROM @.held) + (SELECT count(*) FROM @.lanes)") == "0");
+}
