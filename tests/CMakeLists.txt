@@ -13,6 +13,7 @@ target_link_libraries(outbox_tests PRIVATE outbox_test_support Catch2::Catch2Wit
 outbox_set_warnings(outbox_tests)
 # These tests wait far more than they compute, so they are built for a short build.
 target_compile_options(outbox_tests PRIVATE -O0)
+target_include_directories(outbox_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_precompile_headers(outbox_tests PRIVATE support/fixtures.hpp)
 target_compile_definitions(outbox_tests PRIVATE OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
@@ -20,11 +21,30 @@ target_compile_definitions(outbox_tests PRIVATE OUTBOX_SOURCE_DIR="${PROJECT_SOU
 catch_discover_tests(outbox_tests TEST_SPEC "~[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
 catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
 
+add_executable(outbox_simulation simulation/main.cpp simulation/world.cpp)
+target_link_libraries(outbox_simulation PRIVATE outbox::testing)
+outbox_set_warnings(outbox_simulation)
+add_test(NAME "simulation: 3,000 seeds keep every guarantee" COMMAND outbox_simulation 3000)
+
 add_executable(outbox_demo demo/main.cpp)
 target_link_libraries(outbox_demo PRIVATE outbox_test_support)
 outbox_set_warnings(outbox_demo)
 add_test(NAME "demo: orders survive a broker restart" COMMAND outbox_demo)
 set_tests_properties("demo: orders survive a broker restart" PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
+
+file(GLOB sources CONFIGURE_DEPENDS chaos/*.cpp)
+add_executable(outbox_chaos ${sources})
+target_link_libraries(outbox_chaos PRIVATE outbox_test_support CLI11::CLI11)
+target_compile_options(outbox_chaos PRIVATE -O0)
+outbox_set_warnings(outbox_chaos)
+add_test(NAME "chaos: at least once" COMMAND outbox_chaos --minutes 0.5 --brokers 1)
+add_test(NAME "chaos: exactly once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --exactly-once)
+
+# `./dev fuzz` links this with libFuzzer. Here it is only compiled, so that it cannot rot.
+add_library(outbox_fuzz OBJECT fuzz/main.cpp)
+target_include_directories(outbox_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(outbox_fuzz PRIVATE outbox::core)
+outbox_set_warnings(outbox_fuzz)
 
 foreach(way find_package add_subdirectory)
   add_test(NAME "packaging: ${way}"
@@ -35,4 +55,4 @@ add_subdirectory(bench)
 
 # What `./dev run` builds.
 add_custom_target(programs)
-add_dependencies(programs outboxctl order_service libpq_writer)
+add_dependencies(programs outboxctl outbox_simulation order_service libpq_writer)

@@ -17,6 +17,12 @@ public:
         changed_.notify_one();
     }
 
+    /// Lowers it without waiting. True if it was raised.
+    bool take() {
+        const std::scoped_lock lock{mutex_};
+        return std::exchange(raised_, false);
+    }
+
     void wait() {
         std::unique_lock lock{mutex_};
         changed_.wait(lock, [this] { return std::exchange(raised_, false); });

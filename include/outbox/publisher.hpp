@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/entry.hpp>
+#include <outbox/error.hpp>
 #include <outbox/reader.hpp>
 #include <outbox/time.hpp>
 
@@ -43,6 +44,31 @@ struct Result {
     Duration delay{};
 };
 
+/// Exactly-once: what a session adds if its deliveries count only once they are committed. The first entry
+/// submitted opens a transaction. No call blocks: each is repeated, between polls, until it has its answer.
+class Transactions {
+public:
+    Transactions() = default;
+    Transactions(const Transactions&) = delete;
+    Transactions& operator=(const Transactions&) = delete;
+    virtual ~Transactions() = default;
+
+    /// Ends whatever transaction this reader has open, in any process, and shuts earlier owners out. Then says
+    /// whether the transaction of `receipt` committed: false if that is empty. Comes first, and after every reload.
+    virtual std::optional<bool> recover(std::string_view receipt) = 0;
+
+    /// Adds a unique token to the open transaction, and returns what `recover` needs to look it up.
+    /// Nothing more is submitted until the commit.
+    virtual std::optional<std::string> seal() = 0;
+
+    /// True once committed. Throws if it failed or the outcome is unknown.
+    virtual bool commit() = 0;
+
+    /// The open transaction is void, with all that was answered `delivered` in it. The `poll` that makes this
+    /// true answers every entry. It stays true until `recover`.
+    [[nodiscard]] virtual bool aborted() const = 0;
+};
+
 /// One relay's connection to a destination. Only that relay's thread calls it, and no call blocks.
 /// After any exception the relay destroys it and opens another.
 ///
@@ -66,6 +92,9 @@ public:
     /// The topic was parked for rejecting message after message. If a rejection is costly, a session
     /// may answer the rest of the topic with `topic_unavailable` instead of trying each.
     virtual void give_up(std::string_view /*topic*/) {}
+
+    /// Only for a session that was opened `transactional`.
+    virtual Transactions& transactions() { throw ConfigError{"this publisher has no transactions"}; }
 };
 
 struct SessionContext {
@@ -74,6 +103,7 @@ struct SessionContext {
     std::function<void()> wake{};
     /// Outlives the session.
     Log* log = nullptr;
+    bool transactional = false;
 };
 
 /// A destination. It is shared by a route's relays, so `open` may be called from several threads.
@@ -86,6 +116,9 @@ public:
 
     /// Stored with the route, so that a deploy cannot point its backlog at another kind of destination by mistake.
     [[nodiscard]] virtual std::string kind() const = 0;
+
+    /// Whether its sessions can have `Transactions`, which `exactly_once` needs.
+    [[nodiscard]] virtual bool transactional() const { return false; }
 
     /// Does not wait for the destination: an outage shows in the results.
     virtual std::unique_ptr<Session> open(const SessionContext& context) = 0;

@@ -27,6 +27,8 @@ struct RouteOptions {
     std::optional<StartFrom> start_from{};
     /// Fixed when the route is created. If absent: the stored number, or 1 for a new route.
     std::optional<int> partitions{};
+    /// A consumer that reads only committed records sees each message once. It can be switched on or off in any deploy.
+    bool exactly_once = false;
     int max_attempts = 10;
     Backoff backoff{};
     OnDead on_dead = OnDead::hold_lane;
@@ -47,6 +49,8 @@ struct Route {
         const auto field = [&](std::string_view which) { return detail::cat("route ", name, ": ", which); };
         require(detail::is_legal_name(name), "route name " + detail::quote(name), detail::name_rule);
         require(publisher != nullptr, field("publisher"), "must not be null");
+        require(!options.exactly_once || publisher->transactional(), field("exactly_once"),
+                "needs a publisher with transactions, such as Kafka");
         for (const auto& pattern : options.topics) {
             require(is_legal_pattern(pattern), field("topics: " + detail::quote(pattern)),
                     detail::cat(detail::name_rule, ", with '*' as a wildcard"));

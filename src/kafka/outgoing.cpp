@@ -54,7 +54,7 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
             topic.limit = 0;
             topic.progress_at = now;
         }
-        while (!topic.ready.empty() && !topic.failed && !topic.outage) {
+        while (!topic.ready.empty() && !topic.failed && !topic.outage && !topic.doubted) {
             Record& record = *topic.ready.front();
             const auto suspect = suspects_.find(record.entry->position);
             const std::size_t group = suspect == suspects_.end() ? 0 : suspect->second;
@@ -89,7 +89,7 @@ void Outgoing::remove(Record& record) {
     record.entry = nullptr;
 }
 
-void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<std::string>& outage) {
+void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<Result>& others) {
     std::unordered_set<LaneId> stopped;
     for (Record& record : unanswered(chunks_)) {
         if (stopped.contains(record.entry->lane)) {
@@ -99,8 +99,8 @@ void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<s
             suspects_.erase(record.entry->position);
         } else if (record.topic->outage) {
             results.push_back({record.entry, Outcome::topic_unavailable, *record.topic->outage});
-        } else if (outage) {
-            results.push_back({record.entry, Outcome::unavailable, *outage});
+        } else if (others) {
+            results.push_back({record.entry, others->outcome, others->reason});
         } else {
             continue;
         }
@@ -110,6 +110,7 @@ void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<s
     forget_idle_lanes();
     for (auto& [name, topic] : topics_) {
         std::erase_if(topic.ready, [](const Record* record) { return record->entry == nullptr; });
+        topic.doubted = topic.doubted || topic.outage;
         topic.outage.reset();
     }
 }

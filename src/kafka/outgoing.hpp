@@ -33,6 +33,8 @@ struct Topic {
     std::atomic<bool> failed = false;
     /// Why the topic takes nothing, once that is known.
     std::optional<std::string> outage{};
+    /// It may be out, so the cluster is asked before any record is risked on it.
+    bool doubted = false;
 };
 
 struct Lane {
@@ -90,9 +92,9 @@ public:
 
     void suspect(const Record& record, std::size_t group_size) { suspects_[record.entry->position] = group_size; }
 
-    /// Answers what has a verdict or a topic that is out, and what is behind those. With `outage`, answers all.
+    /// Answers what has a verdict or a topic that is out, and what is behind those. The rest get `others`, if set.
     /// Only for records that the producer no longer has.
-    void answer_failed(std::vector<Result>& results, const std::optional<std::string>& outage);
+    void answer_failed(std::vector<Result>& results, const std::optional<Result>& others);
 
     /// Queues every record afresh, for a new producer.
     void restart();

@@ -2,6 +2,7 @@
 
 #include <outbox/headers.hpp>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -33,6 +34,25 @@ void* pointer_to(std::optional<std::string_view> bytes) {
     return const_cast<char*>(bytes->empty() ? "" : bytes->data());
 }
 
+/// A question goes to one broker, which may be the one that is down.
+AdminOptionsHandle question(rd_kafka_t* client) {
+    AdminOptionsHandle options{rd_kafka_AdminOptions_new(client, RD_KAFKA_ADMIN_OP_ANY)};
+    rd_kafka_AdminOptions_set_request_timeout(options.get(), 3000, nullptr, 0);
+    return options;
+}
+
+std::optional<std::string> fault_of(const rd_kafka_TopicDescription_t* topic) {
+    if (const auto error = rd_kafka_error_code(rd_kafka_TopicDescription_error(topic))) return rd_kafka_err2str(error);
+    std::size_t count = 0;
+    const auto* allowed = rd_kafka_TopicDescription_authorized_operations(topic, &count);
+    if (allowed != nullptr && std::count(allowed, allowed + count, RD_KAFKA_ACL_OPERATION_WRITE) == 0) {
+        return rd_kafka_err2str(RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
+    }
+    const auto* partitions = rd_kafka_TopicDescription_partitions(topic, &count);
+    if (!std::all_of(partitions, partitions + count, rd_kafka_TopicPartitionInfo_leader)) return "a partition has no leader";
+    return std::nullopt;
+}
+
 }  // namespace
 
 Producer::Producer(const KafkaOptions& options, const Settings& settings, const SessionContext& context)
@@ -53,12 +73,15 @@ Producer::Producer(const KafkaOptions& options, const Settings& settings, const 
 
 Producer::~Producer() { rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr); }
 
+rd_kafka_topic_t* Producer::handle_of(const Topic& topic) {
+    auto& handle = topics_[&topic];
+    if (!handle) handle.reset(rd_kafka_topic_new(client_.get(), topic.name.c_str(), nullptr));
+    if (!handle) throw Error{"librdkafka refuses the topic " + topic.name};
+    return handle.get();
+}
+
 rd_kafka_resp_err_t Producer::send(Record& record) {
     const Entry& entry = *record.entry;
-    auto& topic = topics_[record.topic];
-    if (!topic) topic.reset(rd_kafka_topic_new(client_.get(), record.topic->name.c_str(), nullptr));
-    if (!topic) return rd_kafka_last_error();
-
     const auto id = entry.id.characters();
     Handle<rd_kafka_headers_t, rd_kafka_headers_destroy> headers{rd_kafka_headers_new(1)};
     rd_kafka_header_add(headers.get(), "id", 2, id.data(), id.size());
@@ -67,7 +90,7 @@ rd_kafka_resp_err_t Producer::send(Record& record) {
                             std::ssize(value.value_or("")));
     });
     const std::array<rd_kafka_vu_t, 5> fields{{
-        {RD_KAFKA_VTYPE_RKT, {.rkt = topic.get()}},
+        {RD_KAFKA_VTYPE_RKT, {.rkt = handle_of(*record.topic)}},
         {RD_KAFKA_VTYPE_KEY, {.mem = {pointer_to(entry.key), entry.key.value_or("").size()}}},
         {RD_KAFKA_VTYPE_VALUE, {.mem = {pointer_to(entry.payload), entry.payload.value_or("").size()}}},
         {RD_KAFKA_VTYPE_HEADERS, {.headers = headers.get()}},
@@ -86,11 +109,13 @@ void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch
         if (type == RD_KAFKA_EVENT_DR) {
             reports_.clear();
             while (const auto* message = rd_kafka_event_message_next(event.get())) {
-                reports_.push_back({static_cast<Record*>(message->_private), message->err});
+                reports_.push_back({static_cast<Record*>(message->_private), message->err, message->partition, message->offset});
             }
             on_batch(reports_);
         } else if (type == RD_KAFKA_EVENT_ERROR) {
             note_error(event.get());
+        } else if (type == RD_KAFKA_EVENT_DESCRIBETOPICS_RESULT) {
+            note_description(event.get());
         } else if (type == RD_KAFKA_EVENT_DESCRIBECLUSTER_RESULT) {
             pinging_ = false;
             if (rd_kafka_event_error(event.get()) != RD_KAFKA_RESP_ERR_NO_ERROR) continue;
@@ -103,7 +128,31 @@ void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch
 }
 
 void Producer::ping() {
-    if (!std::exchange(pinging_, true)) rd_kafka_DescribeCluster(client_.get(), nullptr, queue_.get());
+    if (std::exchange(pinging_, true)) return;
+    rd_kafka_DescribeCluster(client_.get(), question(client_.get()).get(), queue_.get());
+}
+
+void Producer::examine(Topic& topic) {
+    if (!examining_.insert(&topic).second) return;
+    // Having a handle makes librdkafka ask for the topic too, which is what creates it on a broker that does so.
+    handle_of(topic);
+    const char* name = topic.name.c_str();
+    const Handle<rd_kafka_TopicCollection_t, rd_kafka_TopicCollection_destroy> names{
+        rd_kafka_TopicCollection_of_topic_names(&name, 1)};
+    const auto options = question(client_.get());
+    rd_kafka_AdminOptions_set_opaque(options.get(), &topic);
+    const ErrorHandle none{rd_kafka_AdminOptions_set_include_authorized_operations(options.get(), 1)};
+    rd_kafka_DescribeTopics(client_.get(), names.get(), options.get(), queue_.get());
+}
+
+void Producer::note_description(rd_kafka_event_t* event) {
+    auto& topic = *static_cast<Topic*>(rd_kafka_event_opaque(event));
+    examining_.erase(&topic);
+    std::size_t count = 0;
+    const auto* descriptions = rd_kafka_DescribeTopics_result_topics(event, &count);
+    // With no answer, sending is the way to find out.
+    topic.doubted = false;
+    if (count == 1) topic.outage = fault_of(descriptions[0]);
 }
 
 void Producer::note_error(rd_kafka_event_t* event) {

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace outbox::kafka {
@@ -20,6 +21,8 @@ public:
     struct Report {
         Record* record;
         rd_kafka_resp_err_t error;
+        std::int32_t partition;
+        std::int64_t offset;
     };
 
     /// `options` and `context` outlive it.
@@ -37,6 +40,12 @@ public:
     /// Asks the cluster for a sign of life, unless that is under way.
     void ping();
 
+    /// Asks whether the topic exists, has its leaders and may be written, unless that is under way.
+    /// A later `poll` clears its `doubted` or sets its `outage`.
+    void examine(Topic& topic);
+
+    [[nodiscard]] rd_kafka_t* handle() const { return client_.get(); }
+
     /// When the cluster last answered a ping.
     [[nodiscard]] Deadline answered_at() const { return answered_at_; }
     /// Set once no broker can be reached or logged in to.
@@ -45,12 +54,15 @@ public:
     [[nodiscard]] const std::optional<std::string>& fatal() const { return fatal_; }
 
 private:
+    rd_kafka_topic_t* handle_of(const Topic& topic);
     void note_error(rd_kafka_event_t* event);
+    void note_description(rd_kafka_event_t* event);
 
     Partitioner partitioner_;
     Client client_;
     QueueHandle queue_;
     std::unordered_map<const Topic*, TopicHandle> topics_;
+    std::unordered_set<const Topic*> examining_;
     std::vector<Report> reports_;
     bool pinging_ = false;
     int pings_answered_ = 0;

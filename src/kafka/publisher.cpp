@@ -20,6 +20,7 @@ KafkaPublisher::KafkaPublisher(KafkaOptions options) : options_{std::make_shared
     detail::require(options_->brokers.find_first_not_of(" ,") != std::string::npos, "brokers",
                     "must be set, as in host:9092");
     detail::require_duration(options_->topic_timeout, "topic_timeout");
+    detail::require(detail::is_legal_name(options_->transactions_topic), "transactions_topic", detail::name_rule);
     try_out(*options_);
 }
 

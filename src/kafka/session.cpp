@@ -47,9 +47,16 @@ KafkaSession::KafkaSession(std::shared_ptr<const KafkaOptions> options, SessionC
     : options_{std::move(options)},
       context_{std::move(context)},
       settings_{producer_settings(*options_)},
-      producer_{std::make_unique<Producer>(*options_, settings_, context_)} {}
+      task_{context_.wake} {
+    if (context_.transactional) {
+        make_transactional(settings_, context_.reader);
+    } else {
+        producer_ = std::make_unique<Producer>(*options_, settings_, context_);
+    }
+}
 
 void KafkaSession::submit(std::span<const Entry> entries) {
+    if (context_.transactional && !std::exchange(in_transaction_, true)) begin_transaction(producer_->handle());
     outgoing_.add(entries, steady_clock::now());
     pump();
 }
@@ -60,8 +67,10 @@ std::vector<Result> KafkaSession::poll() {
         producer_->poll([&](auto reports) { take_batch(reports, results); });
         watch_topics();
         spoiled_ = spoiled_ || producer_->fatal() || producer_->outage();
-        if (troubled_ || spoiled_) resolve(results);
+        // A commit that is under way has its own outcome, which only it or a recovery can tell.
+        if ((troubled_ || spoiled_) && !task_.started()) resolve(results);
     }
+    if (token_) take_token(results);
     pump();
     return results;
 }
@@ -88,21 +97,25 @@ void KafkaSession::pump() {
         return false;
     };
     outgoing_.pump(send, steady_clock::now());
+    for (auto& [name, topic] : outgoing_.topics()) {
+        if (topic.doubted && !topic.ready.empty()) producer_->examine(topic);
+    }
 }
 
 void KafkaSession::take_batch(std::span<const Producer::Report> reports, std::vector<Result>& results) {
     const auto now = steady_clock::now();
     std::size_t refused_bytes = 0;
-    for (const auto [record, error] : reports) {
+    for (const auto [record, error, partition, offset] : reports) {
         Outgoing::returned(*record);
         if (error == RD_KAFKA_RESP_ERR_NO_ERROR && record->heads_lane()) {
+            if (token_ && record->entry == &*token_) receipt_ = {options_->transactions_topic, partition, offset, token_->id};
             results.push_back(outgoing_.confirm(*record, now));
             producer_has_delivered_ = true;
             continue;
         }
         note_failure(*record, error, reports.size());
-        // Even where a record is to blame, the producer has used up sequence numbers on it.
-        spoiled_ = spoiled_ || blame_for(error) != Blame::topic;
+        // Only a record that never had a partition leaves no trace in the producer, and none does in a transaction.
+        spoiled_ = spoiled_ || blame_for(error) != Blame::topic || context_.transactional;
         if (error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) refused_bytes += record->entry->size() + 48;
     }
     // The topic's limit is on batches, and is evidently below this one.
@@ -135,6 +148,7 @@ void KafkaSession::watch_topics() {
     const auto now = steady_clock::now();
     const auto timeout = options_->topic_timeout;
     for (auto& [name, topic] : outgoing_.topics()) {
+        if (topic.outage) troubled_ = explained_ = true;
         const auto doubt_at = topic.progress_at + timeout / 2;
         if (topic.sent == 0 || now < doubt_at) continue;
         if (producer_->answered_at() < doubt_at) {
@@ -152,21 +166,86 @@ void KafkaSession::resolve(std::vector<Result>& results) {
         sending = sending || topic.sent > 0;
         spoiled_ = spoiled_ || (topic.outage && topic.sent > 0);
     }
-    auto outage = producer_->outage();
+    std::optional<Result> others;
     if (spoiled_) {
-        if (producer_->fatal() && sending) {
+        if (producer_->fatal() && sending && !context_.transactional) {
             if (!spoiled_at_) spoiled_at_ = steady_clock::now();
             if (steady_clock::now() < *spoiled_at_ + last_reports) return;
         }
-        // A new producer would fail just as this one did.
-        if (!outage && !explained_ && !producer_has_delivered_) outage = producer_->fatal().value_or("the producer failed");
-        producer_.reset();
-        producer_has_delivered_ = false;
+        auto outage = producer_->outage().value_or("");
+        if (outage.empty() && !explained_) {
+            for (auto& [name, topic] : outgoing_.topics()) topic.doubted = true;
+            // A new producer may well fail just as this one did.
+            if (!producer_has_delivered_) outage = producer_->fatal().value_or("the producer failed");
+        }
+        aborted_ = context_.transactional;
+        if (aborted_) others = {nullptr, Outcome::skipped};
+        if (!outage.empty()) others = {nullptr, Outcome::unavailable, outage};
+        drop_producer();
     }
-    outgoing_.answer_failed(results, outage);
+    outgoing_.answer_failed(results, others);
     if (spoiled_) outgoing_.restart();
     troubled_ = spoiled_ = explained_ = false;
     spoiled_at_.reset();
+}
+
+void KafkaSession::drop_producer() {
+    producer_.reset();
+    producer_has_delivered_ = in_transaction_ = false;
+}
+
+std::optional<bool> KafkaSession::recover(std::string_view receipt) {
+    if (!task_.started()) {
+        drop_producer();
+        outgoing_.restart();
+        troubled_ = spoiled_ = explained_ = aborted_ = false;
+        token_.reset();
+        receipt_.reset();
+        producer_ = std::make_unique<Producer>(*options_, settings_, context_);
+        task_.start([this, receipt = std::string{receipt}](const std::stop_token& stop) {
+            if (!topic_checked_) prepare_transactions_topic(producer_->handle(), options_->transactions_topic, stop);
+            topic_checked_ = true;
+            fence_earlier_owners(producer_->handle(), stop);
+            return !receipt.empty() && was_committed(Receipt::decode(receipt), *options_, *context_.log, stop);
+        });
+    }
+    producer_->poll([](auto) {});
+    if (const auto& outage = producer_->outage()) throw Error{"the destination is unavailable: " + *outage};
+    return task_.result();
+}
+
+std::optional<std::string> KafkaSession::seal() {
+    if (!token_) {
+        // One key for each reader, so compaction keeps just its last committed token.
+        token_ = {.id = Uuid::generate(), .topic = options_->transactions_topic, .key = settings_.at("transactional.id"), .payload = ""};
+        token_->lane = lane_of(*token_);
+        submit({&*token_, 1});
+    }
+    return receipt_ ? std::optional{receipt_->encode()} : std::nullopt;
+}
+
+/// The token's result is ours, not the relay's.
+void KafkaSession::take_token(std::vector<Result>& results) {
+    const auto found = std::ranges::find(results, &token_.value(), &Result::entry);
+    if (found == results.end()) return;
+    if (!receipt_ && found->outcome != Outcome::skipped && found->outcome != Outcome::unavailable) {
+        throw Error{detail::cat("cannot write to ", options_->transactions_topic, ": ", found->reason)};
+    }
+    results.erase(found);
+}
+
+bool KafkaSession::commit() {
+    if (!task_.started()) {
+        task_.start([this](const std::stop_token& stop) {
+            commit_transaction(producer_->handle(), stop);
+            return true;
+        });
+    }
+    if (!task_.result()) return false;
+    in_transaction_ = false;
+    token_.reset();
+    receipt_.reset();
+    return true;
 }
 
 }  // namespace outbox::kafka

@@ -31,7 +31,7 @@ constexpr std::array fixed{
     Fixed{"delivery.report.only.error", "false", "no delivery would be confirmed"},
     Fixed{"queue.buffering.max.messages", "0", for_memory},
     Fixed{"queue.buffering.max.kbytes", "2147483647", for_memory},
-    Fixed{"transactional.id", "", "the library manages transactions"},
+    Fixed{"transactional.id", "", "use the route option exactly_once"},
     Fixed{"enabled_events", "", "the library serves the events"},
     Fixed{"log.queue", "", "the library serves the log"},
     Fixed{"bootstrap.servers", "", "the option `brokers` sets it"},
@@ -77,6 +77,12 @@ Settings producer_settings(const KafkaOptions& options) {
         if (!rule.value.empty()) settings[std::string{rule.name}] = rule.value;
     }
     partitioner_of(settings);
+    return settings;
+}
+
+Settings reader_settings(Settings settings) {
+    for (const auto& rule : fixed) settings.erase(std::string{rule.name});
+    settings.erase("message.max.bytes");
     return settings;
 }
 

@@ -18,6 +18,9 @@ using Partitioner = std::int32_t (*)(const rd_kafka_topic_s*, const void*, std::
 /// naming a setting that would break one.
 Settings producer_settings(const KafkaOptions& options);
 
+/// Those of `settings` that suit a client which does not produce.
+Settings reader_settings(Settings settings);
+
 /// The function that `settings` names.
 Partitioner partitioner_of(const Settings& settings);
 

@@ -14,6 +14,7 @@ using namespace outbox;
 
 struct Arguments {
     std::string schema = "outbox";
+    bool exactly_once = false;
     bool print = false;
     int from_version = 0;
     std::map<PostgresRole, std::string> grantees;
@@ -34,7 +35,7 @@ void migrate(const Arguments& arguments) {
 void relay(const Arguments& arguments) {
     tool::hold_stop_signals();
     Outbox box{tool::backend_from_environment(arguments.schema)};
-    box.add_route("kafka", tool::kafka_from_environment());
+    box.add_route("kafka", tool::kafka_from_environment(), {.exactly_once = arguments.exactly_once});
     if (!tool::run_until_signalled(box)) throw Error{"did not stop in time; what was in flight will be sent again"};
 }
 
@@ -56,7 +57,9 @@ int run(int argc, char** argv) {
     }
     migration->callback([&] { migrate(arguments); });
 
-    app.add_subcommand("relay", "Run the route `kafka` until SIGTERM")->callback([&] { relay(arguments); });
+    auto* relaying = app.add_subcommand("relay", "Run the route `kafka` until SIGTERM");
+    relaying->add_flag("--exactly-once", arguments.exactly_once, "Deliver in Kafka transactions");
+    relaying->callback([&] { relay(arguments); });
 
     try {
         app.parse(argc, argv);

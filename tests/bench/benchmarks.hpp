@@ -9,6 +9,7 @@ void warm_up(const Settings& settings);
 
 void drain(const Settings& settings);
 void hot_key(const Settings& settings);
+void exactly_once(const Settings& settings);
 void enqueue(const Settings& settings);
 
 }  // namespace bench

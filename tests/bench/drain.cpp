@@ -50,4 +50,10 @@ void hot_key(const Settings& settings) {
     compare(settings, "hot-key", "msg/s", [&] { return hot.drain(); }, {{{"drain", [&] { return usual.drain(); }}, {0.5}}});
 }
 
+void exactly_once(const Settings& settings) {
+    Backlog backlog{{settings.scaled(1'000'000)}};
+    compare(settings, "exactly-once", "msg/s", [&] { return backlog.drain({"--exactly-once"}); },
+            {{{"drain", [&] { return backlog.drain(); }}, {0.7}}});
+}
+
 }  // namespace bench

@@ -10,6 +10,7 @@ int main(int argc, char** argv) try {
     const std::vector<Benchmark> benchmarks{
         {"drain", bench::drain},
         {"hot-key", bench::hot_key},
+        {"exactly-once", bench::exactly_once},
         {"enqueue", bench::enqueue},
     };
     bench::Settings settings;

@@ -78,3 +78,21 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in fli
     REQUIRE(reader.reaches(50'000));
     CHECK(reader.firsts() == numbers(0, 50'000));
 }
+
+TEST_CASE("kafka: a topic that lacks a leader is parked, and gives its room to the others") {
+    Server cluster{"kafka", {"3"}};
+    const auto servers = loopback(cluster.port("1/port"));
+    KafkaAdmin admin{servers};
+    const auto fragile = admin.create_topic({{"min.insync.replicas", "1"}}, 12, {}, 1);
+    const auto replicated = admin.create_topic();
+    cluster.tell("stop", "3");
+    MemoryStore store;
+    store.commit(keyed(fragile, numbers(0, 2000)));
+    store.commit(messages(replicated, "k", {"x"}));
+    const Instance app{store.connect(), kafka({}, servers), {}, {.relay = {.in_flight_bytes = 50'000}}};
+    CHECK(TopicReader{replicated, 12, servers}.reaches(1));
+    CHECK(app.complains_of("parked topic \"" + fragile));
+    CHECK(app.seen->opened + app.seen->dead == 0);
+    cluster.start();
+    CHECK(TopicReader{fragile, 12, servers}.reaches(2000));
+}

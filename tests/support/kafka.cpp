@@ -61,9 +61,9 @@ void KafkaAdmin::request(const std::function<void(rd_kafka_queue_t*)>& send) {
     check(error.empty(), error);
 }
 
-std::string KafkaAdmin::create_topic(const KafkaSettings& config, int count, const std::string& name) {
+std::string KafkaAdmin::create_topic(const KafkaSettings& config, int count, const std::string& name, int replicas) {
     auto topic = name.empty() ? unique_name() : name;
-    auto* wanted = rd_kafka_NewTopic_new(topic.c_str(), count, -1, nullptr, 0);
+    auto* wanted = rd_kafka_NewTopic_new(topic.c_str(), count, replicas, nullptr, 0);
     for (const auto& [key, value] : config) rd_kafka_NewTopic_set_config(wanted, key.c_str(), value.c_str());
     // A broker that has only just started refuses for a moment.
     const bool created = eventually([&] {

@@ -107,7 +107,7 @@ public:
                 if (origin.held) held_.release(entry);
             } else if (result.outcome != Outcome::unavailable && result.outcome != Outcome::skipped) {
                 ++tally.refused;
-                held_.hold(entry.topic, judge_.sentence(result, origin.attempts));
+                hold_failed(entry, judge_.sentence(result, origin.attempts));
                 if (result.outcome == Outcome::rejected && judge_.parking().parked(entry.topic)) {
                     tally.hopeless.emplace(entry.topic);
                 }
@@ -132,10 +132,24 @@ public:
         auto& open = change.checkpoint.cursor.open;
         open = open | flights_.unanswered() | Ranges::of(unsent_);
         held_.take(change);
+        failures_.clear();
         return change;
     }
 
+    /// What still stands when a transaction aborts and takes its deliveries with it. The relay must reload afterwards.
+    Change take_failures(Cursor stored) {
+        std::vector<Position> positions(failures_.size());
+        std::ranges::transform(failures_, positions.begin(), &Hold::position);
+        stored.pass(Ranges::of(std::move(positions)));
+        return {{std::move(stored), judge_.parking().list()}, std::exchange(failures_, {})};
+    }
+
 private:
+    void hold_failed(const Entry& entry, const Hold& hold) {
+        held_.hold(entry.topic, hold);
+        failures_.push_back(hold);
+    }
+
     /// A damaged entry is dead without troubling the publisher.
     bool decodes(const Entry& entry, int attempts) {
         try {
@@ -143,7 +157,7 @@ private:
             for_each_header(entry.headers, [](auto, auto) {});
             return true;
         } catch (const FormatError& error) {
-            held_.hold(entry.topic, judge_.kill(entry, attempts, cat("the entry cannot be decoded: ", error.what())));
+            hold_failed(entry, judge_.kill(entry, attempts, cat("the entry cannot be decoded: ", error.what())));
             return false;
         }
     }
@@ -156,6 +170,8 @@ private:
     Flights flights_;
     HeldView held_;
     std::vector<Position> unsent_;
+    /// The uncommitted holds of messages that failed, rather than queued behind one.
+    std::vector<Hold> failures_;
 };
 
 }  // namespace outbox::detail

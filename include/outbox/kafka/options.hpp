@@ -30,6 +30,8 @@ struct KafkaOptions {
     /// A topic that confirms nothing for this long, while the cluster answers, is parked. Keep it below the
     /// breaker's `stall_timeout`, or one leaderless partition counts as an outage of every topic.
     Duration topic_timeout = std::chrono::seconds{8};
+    /// Exactly-once: the compacted topic where each transaction leaves its token. Created if it is missing.
+    std::string transactions_topic = "outbox.transactions";
 };
 
 }  // namespace outbox

@@ -16,6 +16,7 @@ public:
     explicit KafkaPublisher(KafkaOptions options);
 
     [[nodiscard]] std::string kind() const override { return "kafka"; }
+    [[nodiscard]] bool transactional() const override { return true; }
     std::unique_ptr<Session> open(const SessionContext& context) override;
 
 private:

@@ -1,0 +1,6 @@
+# libFuzzer comes only with clang.
+channels:
+  - conda-forge
+dependencies:
+  - clangxx=23
+  - compiler-rt=23

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <future>
+#include <optional>
+#include <stop_token>
+#include <thread>
+#include <utility>
+
+namespace outbox::kafka {
+
+/// Runs one blocking job at a time off the relay's thread. The destructor asks it to stop, and waits.
+class Task {
+public:
+    /// `wake` is called when a job has ended, and outlives this.
+    explicit Task(const std::function<void()>& wake) : wake_{wake} {}
+
+    void start(std::function<bool(const std::stop_token&)> job) {
+        std::packaged_task<bool(const std::stop_token&)> task{std::move(job)};
+        result_ = task.get_future();
+        thread_ = std::jthread{[this, task = std::move(task)](const std::stop_token& stop) mutable {
+            task(stop);
+            wake_();
+        }};
+    }
+
+    /// Until its result has been taken.
+    [[nodiscard]] bool started() const { return result_.valid(); }
+
+    /// Absent while the job runs. Rethrows what it threw.
+    std::optional<bool> result() {
+        if (result_.wait_for(std::chrono::seconds{0}) != std::future_status::ready) return std::nullopt;
+        return result_.get();
+    }
+
+private:
+    const std::function<void()>& wake_;
+    std::future<bool> result_;
+    std::jthread thread_;
+};
+
+}  // namespace outbox::kafka

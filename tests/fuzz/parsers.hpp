@@ -1,0 +1,68 @@
+#pragma once
+
+// Each parser that we wrote, as a property that must hold for any input: it either throws `FormatError`, or
+// gives a value that survives being written and read again. The fuzzer and the seeded tests both run these.
+
+#include "kafka/receipt.hpp"
+
+#include <outbox/detail/intent.hpp>
+#include <outbox/patterns.hpp>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace fuzz {
+
+struct Parser {
+    std::function<bool(std::string_view)> holds_for;
+    /// A valid input to start from.
+    std::string sample;
+};
+
+template <class Value, class Read, class Write>
+Parser codec(const Value& sample, Read read, Write write) {
+    const auto holds_for = [=](std::string_view bytes) {
+        std::optional<Value> value;
+        try {
+            value = read(bytes);
+        } catch (const outbox::FormatError&) {
+            return true;
+        }
+        return read(write(*value)) == *value;
+    };
+    return {holds_for, write(sample)};
+}
+
+inline std::map<std::string, Parser> parsers() {
+    using namespace outbox;
+    using namespace outbox::detail;
+    const Ranges ranges{{1, 1}, {5, 900}, {1 << 30, last_position}};
+    const std::vector<ParkedTopic> parked{{"t", "why"}, {"u", ""}};
+    const auto id = Uuid::parse("01940000-0000-7000-8000-00000000abcd");
+    const auto write_headers = [](const std::vector<Header>& headers) {
+        std::string out;
+        encode_headers(headers, out);
+        return out;
+    };
+    // Whatever a pattern matches, it still matches with one of its characters made a wildcard.
+    const auto pattern_property = [](std::string_view bytes) {
+        const std::string pattern{bytes.substr(0, bytes.size() / 2)};
+        const auto topic = bytes.substr(pattern.size());
+        return pattern.empty() || topic.starts_with(reserved_prefix) || !matches(pattern, topic) ||
+               matches(pattern.substr(0, pattern.size() - 1) + '*', topic);
+    };
+    return {
+        {"ranges", codec(ranges, decode_ranges, encode_ranges)},
+        {"parked", codec(parked, decode_parked, encode_parked)},
+        {"headers", codec(std::vector<Header>{{"a", "b"}, {"c"}}, decode_headers, write_headers)},
+        {"intent", codec(Intent{"r", {{{9, ranges}, parked}, {{3, -3, 2, std::nullopt, "why", true}, {4, 7}}, {{5, 6}}}},
+                         decode_intent, encode_intent)},
+        {"uuid", codec(id, Uuid::parse, std::mem_fn(&Uuid::text))},
+        {"receipt", codec(kafka::Receipt{"t", 1, 2, id}, kafka::Receipt::decode, std::mem_fn(&kafka::Receipt::encode))},
+        {"pattern", {pattern_property, "a*b*ca.b.c"}},
+    };
+}
+
+}  // namespace fuzz

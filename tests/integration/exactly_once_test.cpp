@@ -1,0 +1,200 @@
+#include "kafka_fixture.hpp"
+#include "simulation/faulty_backend.hpp"
+
+#include <csignal>
+
+using namespace support;
+
+namespace {
+
+/// The moments of a transaction at which a relay can die.
+enum class Moment : std::uint8_t { before_intent, after_intent, before_apply, after_apply };
+
+/// Fails the store call at that moment, which makes the relay drop its session as a crash would.
+class Trap final : public simulation::FaultyBackend {
+public:
+    explicit Trap(std::shared_ptr<OutboxBackend> store)
+        : FaultyBackend{*store, {[] {}, [](auto) { return false; }}}, store_{std::move(store)} {}
+
+    bool commit(const Fence& fence, const Change& change, const Stop& stop) override {
+        const bool intends = !change.checkpoint.intent.empty();
+        const bool applies = std::exchange(intended_, intends) && !intends;
+        if (intends || applies) spring(intends ? Moment::before_intent : Moment::before_apply);
+        const bool committed = store_->commit(fence, change, stop);
+        if (intends || applies) spring(intends ? Moment::after_intent : Moment::after_apply);
+        return committed;
+    }
+
+    std::optional<Loaded> load(const Lease& lease, const Stop& stop) override {
+        if (stays_down && sprung > 0) throw StoreError{"switched off"};
+        intended_ = false;
+        return store_->load(lease, stop);
+    }
+
+    std::atomic<std::optional<Moment>> armed;
+    std::atomic<int> sprung = 0;
+    bool stays_down = false;
+
+private:
+    void spring(Moment now) {
+        if (armed.load() != now) return;
+        armed = std::nullopt;
+        ++sprung;
+        throw StoreError{"crash"};
+    }
+
+    std::shared_ptr<OutboxBackend> store_;
+    bool intended_ = false;
+};
+
+struct Fixture : KafkaFixture {
+    using KafkaFixture::KafkaFixture;
+
+    void write(int count) {
+        store->commit(messages(topic, "k", numbers(sent, sent + count)));
+        sent += count;
+    }
+
+    /// A last message behind the rest shows that no repeat of them is still to come.
+    void expect_each_once() {
+        write(1);
+        REQUIRE(reader.reaches(static_cast<std::size_t>(sent)));
+        CHECK(reader.firsts() == numbers(0, sent));
+        CHECK(reader.records().size() == static_cast<std::size_t>(sent));
+    }
+
+    RouteOptions once{.exactly_once = true};
+    int sent = 0;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Fixture, "exactly-once: a crash at any point of a transaction repeats nothing") {
+    const auto trap = std::make_shared<Trap>(store->connect());
+    const Instance app{trap, kafka(), once};
+    for (const auto moment : {Moment::before_intent, Moment::after_intent, Moment::before_apply, Moment::after_apply}) {
+        expect_each_once();
+        REQUIRE(eventually([&] { return app.seen->delivered >= 1 && store->connect()->catalog({}).readers.at(0).cursor.high_water == sent; }));
+        const int before = trap->sprung;
+        trap->armed = moment;
+        write(50);
+        REQUIRE(eventually([&] { return trap->sprung > before; }));
+    }
+    expect_each_once();
+}
+
+TEST_CASE_METHOD(Fixture, "exactly-once: a token outlasts retention and compaction while its relay is off") {
+    const KafkaOptions options{.brokers = brokers(),
+                               .transactions_topic = admin.create_topic({{"cleanup.policy", "compact"},
+                                                                         {"retention.ms", "1"},
+                                                                         {"delete.retention.ms", "1"},
+                                                                         {"segment.ms", "100"},
+                                                                         {"min.cleanable.dirty.ratio", "0.01"}},
+                                                                        1)};
+    const auto publisher = std::make_shared<KafkaPublisher>(options);
+    {
+        const auto trap = std::make_shared<Trap>(store->connect());
+        trap->stays_down = true;
+        trap->armed = Moment::before_apply;
+        write(50);
+        const Instance app{trap, publisher, once};
+        REQUIRE(eventually([&] { return trap->sprung > 0; }));
+    }
+    const auto neighbour_store = same_kind_as(*store);
+    const Instance neighbour{neighbour_store->connect(), publisher, once};
+    const auto other_topic = admin.create_topic();
+    std::size_t tokens = 1;
+    REQUIRE(eventually([&] {
+        neighbour_store->commit(messages(other_topic, "k", {"x"}));
+        REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
+        TopicReader kept{options.transactions_topic, 1};
+        eventually([&] { return kept.records(), false; }, 300ms);
+        return ++tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
+    }, 90s));
+    const Instance app{store->connect(), publisher, once};
+    expect_each_once();
+}
+
+TEST_CASE_METHOD(Fixture, "exactly-once: a transactions topic that would forget is refused") {
+    const KafkaOptions options{.brokers = brokers(), .transactions_topic = admin.create_topic()};
+    const Instance app{store->connect(), std::make_shared<KafkaPublisher>(options), once};
+    CHECK(app.complains_of("cleanup.policy=compact"));
+    Outbox box{store->connect()};
+    CHECK_THROWS_WITH(box.add_route("x", std::make_shared<RecordingPublisher>(), once), ContainsSubstring("exactly_once"));
+}
+
+TEST_CASE("exactly-once: dead messages, their replay, and bad topics repeat nothing") {
+    Fixture f{KafkaSettings{{"max.message.bytes", "50000"}}};
+    const Strings bad{unique_name(), f.admin.create_topic()};
+    f.admin.forbid(bad[1], RD_KAFKA_ACL_OPERATION_WRITE, true);
+    f.write(500);
+    for (const auto& each : bad) f.store->commit(messages(each, "k", numbers(0, 20)));
+    const auto large = "500" + std::string(60'000, ' ');
+    f.store->commit({{f.topic, "big", "before"}, {f.topic, "big", large}, {f.topic, "big", "after"}});
+    f.write(500);
+    Instance app{f.store->connect(), kafka({{"allow.auto.create.topics", "false"}}), f.once};
+    REQUIRE(f.reader.reaches(1001));
+    REQUIRE(app.has_dead(1));
+
+    f.admin.configure(f.topic, "max.message.bytes", "100000");
+    f.admin.create_topic({}, 12, bad[0]);
+    f.admin.forbid(bad[1], RD_KAFKA_ACL_OPERATION_WRITE, false);
+    app.box.dead_letters().replay({});
+    REQUIRE(app.recovers());
+    REQUIRE(f.reader.reaches(1003));
+    CHECK(f.reader.firsts("big") == Strings{"before", large, "after"});
+    CHECK(f.reader.firsts("k") == numbers(0, 1000));
+    CHECK(f.reader.records().size() == 1003);
+    for (const auto& each : bad) {
+        TopicReader late{each};
+        REQUIRE(late.reaches(20));
+        CHECK(late.firsts() == numbers(0, 20));
+        CHECK(late.records().size() == 20);
+    }
+}
+
+TEST_CASE_METHOD(Fixture, "exactly-once: switching it on and off loses nothing, even with an intent pending") {
+    for (const bool on : {false, true, false, true}) {
+        write(200);
+        const Instance app{store->connect(), kafka(), {.exactly_once = on}};
+        write(200);
+    }
+    {
+        const auto trap = std::make_shared<Trap>(store->connect());
+        trap->stays_down = true;
+        trap->armed = Moment::after_intent;
+        write(200);
+        const Instance app{trap, kafka({{"transaction.timeout.ms", "2000"}}), once};
+        REQUIRE(eventually([&] { return trap->sprung > 0; }));
+    }
+    const Instance app{store->connect(), kafka()};
+    REQUIRE(reader.reaches(static_cast<std::size_t>(sent)));
+    CHECK(reader.firsts() == numbers(0, sent));
+}
+
+TEST_CASE_METHOD(Fixture, "kafka: a relay frozen past its lease wakes to find its writes refused, and stops sending") {
+    const bool exactly_once = GENERATE(false, true);
+    Strings command{"outboxctl", "relay"};
+    if (exactly_once) command.emplace_back("--exactly-once");
+    const Process frozen{command, environment_of(*store)};
+    write(1);
+    REQUIRE(reader.reaches(1));
+    write(100'000);
+    REQUIRE(eventually([&] { return admin.size(topic) > 100; }));
+    frozen.signal(SIGSTOP);
+
+    const Process successor{command, environment_of(*store)};
+    const auto stored = [backend = store->connect()] { return backend->catalog({}).readers.at(0); };
+    REQUIRE(eventually([&] { return stored().cursor == Cursor{sent}; }, 60s));
+    const auto before = stored();
+    const auto records_before = admin.size(topic);
+    frozen.signal(SIGCONT);
+    REQUIRE(eventually([&] { return frozen.output().find("lost its lease") != std::string::npos; }));
+    CHECK(stored().cursor == before.cursor);
+    CHECK(stored().owner == before.owner);
+    // At most what it had already handed to its producer.
+    CHECK(admin.size(topic) - records_before <= static_cast<std::int64_t>(RelayOptions{}.in_flight_bytes / 256));
+    if (exactly_once) return expect_each_once();
+    REQUIRE(reader.reaches(static_cast<std::size_t>(sent)));
+    CHECK(reader.firsts() == numbers(0, sent));
+}

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <outbox/backend.hpp>
+
+#include <functional>
+#include <utility>
+
+namespace simulation {
+
+/// One process's way to the store: the world goes on during every call, and any call can fail at either end.
+class FaultyBackend : public outbox::OutboxBackend {
+public:
+    struct Network {
+        /// Before a request arrives and before its answer does. Throws to lose it.
+        std::function<void()> travel;
+        /// May keep a request for later, and says whether it has.
+        std::function<bool(std::function<void()>)> delay;
+    };
+
+    FaultyBackend(OutboxBackend& store, Network network) : store_{store}, network_{std::move(network)} {}
+
+    void prepare(const Stop& /*stop*/) override {}
+    void listen(const std::function<void(outbox::News)>& /*announce*/, outbox::Log& /*log*/, const Stop& /*stop*/) override {}
+    outbox::Catalog catalog(const Stop& stop) override { return call(&OutboxBackend::catalog, stop); }
+
+    bool swap_readers(const outbox::Catalog& seen, std::span<const outbox::NewReader> add,
+                      std::span<const outbox::ReaderId> remove, const Stop& stop) override {
+        return call(&OutboxBackend::swap_readers, seen, add, remove, stop);
+    }
+
+    std::vector<outbox::Lease> heartbeat(const outbox::Claim& claim, const Stop& /*stop*/) override {
+        return write(&OutboxBackend::heartbeat, claim);
+    }
+
+    std::optional<outbox::Loaded> load(const outbox::Lease& lease, const Stop& /*stop*/) override {
+        return write(&OutboxBackend::load, lease);
+    }
+
+    bool commit(const outbox::Fence& fence, const outbox::Change& change, const Stop& /*stop*/) override {
+        return write(&OutboxBackend::commit, fence, change);
+    }
+
+    outbox::Page read(const outbox::Cursor& cursor, const outbox::Budget& budget, const Stop& stop) override {
+        return call(&OutboxBackend::read, cursor, budget, stop);
+    }
+
+    /// With so few lanes the relay would otherwise never have to ask which are held.
+    outbox::HeldSummary summarize_held(outbox::ReaderId reader, std::size_t /*lane_limit*/, const Stop& stop) override {
+        return call(&OutboxBackend::summarize_held, reader, 2U, stop);
+    }
+
+    std::vector<outbox::LaneId> held(outbox::ReaderId reader, std::span<const outbox::LaneId> lanes, const Stop& stop) override {
+        return call(&OutboxBackend::held, reader, lanes, stop);
+    }
+
+    outbox::HeldPage due(outbox::ReaderId reader, std::string_view topic, const outbox::Budget& budget, const Stop& stop) override {
+        return call(&OutboxBackend::due, reader, topic, budget, stop);
+    }
+
+    outbox::HeldPage dead(outbox::ReaderId reader, outbox::Position after, const outbox::Budget& budget, const Stop& stop) override {
+        return call(&OutboxBackend::dead, reader, after, budget, stop);
+    }
+
+    std::size_t resolve(outbox::ReaderId reader, std::span<const outbox::Position> positions, outbox::Remedy remedy,
+                        const Stop& stop) override {
+        return call(&OutboxBackend::resolve, reader, positions, remedy, stop);
+    }
+
+    std::size_t erase(const outbox::Catalog& seen, const outbox::Ranges& positions, const Stop& /*stop*/) override {
+        return write(&OutboxBackend::erase, seen, positions);
+    }
+
+    std::size_t expire(std::size_t limit, const Stop& stop) override { return call(&OutboxBackend::expire, limit, stop); }
+    std::size_t repair(const Stop& stop) override { return call(&OutboxBackend::repair, stop); }
+    std::vector<outbox::Finding> check_durability(const Stop& /*stop*/) override { return {}; }
+    [[nodiscard]] std::vector<std::string> troubles() const override { return {}; }
+
+private:
+    template <class Result, class... Parameters, class... Arguments>
+    Result call(Result (OutboxBackend::*method)(Parameters...), const Arguments&... arguments) {
+        network_.travel();
+        auto result = (store_.*method)(arguments...);
+        network_.travel();
+        return result;
+    }
+
+    /// A write that was given up on can still land, long after.
+    template <class Result, class... Parameters, class... Arguments>
+    Result write(Result (OutboxBackend::*method)(Parameters...), const Arguments&... arguments) {
+        if (network_.delay([&store = store_, method, arguments...] { (store.*method)(arguments..., {}); })) {
+            throw outbox::StoreError{"timed out"};
+        }
+        return call(method, arguments..., Stop{});
+    }
+
+    OutboxBackend& store_;
+    Network network_;
+};
+
+}  // namespace simulation
