@@ -9,6 +9,7 @@ option(OUTBOX_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(OUTBOX_WERROR "Treat our own warnings as errors" OFF)
 # AUTO builds a part if its dependencies are there; ON insists on them.
 set(OUTBOX_WITH_POSTGRES AUTO CACHE STRING "Build outbox::postgres: ON, OFF or AUTO")
+set(OUTBOX_WITH_REDIS AUTO CACHE STRING "Build outbox::redis: ON, OFF or AUTO")
 set(OUTBOX_WITH_KAFKA AUTO CACHE STRING "Build outbox::kafka: ON, OFF or AUTO")
 if(PROJECT_IS_TOP_LEVEL)
   set(OUTBOX_WITH_TOOL AUTO CACHE STRING "Build outboxctl: ON, OFF or AUTO")
@@ -39,6 +40,7 @@ target_link_libraries(outbox_core INTERFACE spdlog::spdlog Threads::Threads)
 outbox_add_component(testing)
 
 outbox_add_optional(postgres src/postgres)
+outbox_add_optional(redis src/redis)
 outbox_add_optional(kafka src/kafka)
 outbox_add_optional(tool src/outboxctl)
 

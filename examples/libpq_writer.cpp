@@ -28,8 +28,9 @@ std::vector<outbox::Uuid> run(PGconn* connection, const outbox::PostgresStatemen
         sizes.push_back(value ? static_cast<int>(value->size()) : 0);
         formats.push_back(bytes ? 1 : 0);
     }
-    const auto result = checked(connection, PQexecParams(connection, statement.sql.c_str(), static_cast<int>(values.size()),
-                                                         nullptr, values.data(), sizes.data(), formats.data(), 0));
+    const auto result =
+        checked(connection, PQexecParams(connection, statement.sql.c_str(), static_cast<int>(values.size()), nullptr,
+                                         values.data(), sizes.data(), formats.data(), 0));
     return statement.ids_from(PQntuples(result.get()) > 0 ? PQgetvalue(result.get(), 0, 0) : "");
 }
 
@@ -44,8 +45,9 @@ int main(int argc, char** argv) try {
     checked(connection, PQexec(connection, "BEGIN"));
     // The business writes go here.
     const auto ids = run(connection, statements.enqueue({.topic = "orders", .key = "42", .payload = "placed"}));
-    const std::vector<outbox::Message> more{{.topic = "orders", .key = "42", .payload = "paid", .dedup_key = "payment-7"},
-                                            {.topic = "orders", .key = "42", .payload = "shipped"}};
+    const std::vector<outbox::Message> more{
+        {.topic = "orders", .key = "42", .payload = "paid", .dedup_key = "payment-7"},
+        {.topic = "orders", .key = "42", .payload = "shipped"}};
     run(connection, statements.enqueue_many(more));
     checked(connection, PQexec(connection, "COMMIT"));
     std::cout << ids.front().text() << '\n';

@@ -2,27 +2,21 @@
 //
 //   order_service COUNT    with OUTBOX_POSTGRES_URL and OUTBOX_KAFKA_BROKERS set; relays until Enter is pressed
 
+#include "setting.hpp"
+
 #include <outbox/kafka.hpp>
 #include <outbox/outbox.hpp>
 #include <outbox/postgres.hpp>
 
 #include <pqxx/pqxx>
 
-#include <cstdlib>
 #include <iostream>
 
 namespace {
 
-std::string setting(const char* name) {
-    const char* value = std::getenv(name);
-    if (value == nullptr) throw std::runtime_error{std::string{name} + " is not set"};
-    return value;
-}
-
 void place_order(pqxx::connection& connection, int order_id, bool card_declined) {
     const std::string customer = "customer-" + std::to_string(order_id % 10);
     const std::string body = R"({"order":)" + std::to_string(order_id) + "}";
-
 
     const outbox::PostgresWriter writer;  // no connection, no thread
     pqxx::work tx{connection};
@@ -30,7 +24,6 @@ void place_order(pqxx::connection& connection, int order_id, bool card_declined)
     writer.enqueue(tx, {.topic = "orders", .key = customer, .payload = body});
     if (card_declined) return;  // rolls back: the message is never sent
     tx.commit();
-
 }
 
 }  // namespace
@@ -40,11 +33,9 @@ int main(int argc, char** argv) try {
     const auto url = setting("OUTBOX_POSTGRES_URL");
     const auto brokers = setting("OUTBOX_KAFKA_BROKERS");
 
-
     outbox::Outbox box{std::make_shared<outbox::PostgresBackend>(outbox::PostgresOptions{.url = url})};
     box.add_route("kafka", std::make_shared<outbox::KafkaPublisher>(outbox::KafkaOptions{.brokers = brokers}));
     box.start();
-
 
     pqxx::connection connection{url};
     pqxx::nontransaction{connection}.exec("CREATE TABLE IF NOT EXISTS orders (id integer PRIMARY KEY, customer text)");

@@ -2,9 +2,11 @@ find_package(Catch2 3 REQUIRED)
 find_package(OpenSSL REQUIRED)
 include(Catch)
 
-add_library(outbox_test_support STATIC support/kafka.cpp support/postgres.cpp support/process.cpp support/proxy.cpp)
+add_library(outbox_test_support STATIC support/kafka.cpp support/postgres.cpp support/process.cpp support/proxy.cpp
+  support/redis.cpp)
 target_include_directories(outbox_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(outbox_test_support PUBLIC outbox::testing outbox::postgres outbox::kafka RdKafka::rdkafka)
+target_link_libraries(outbox_test_support PUBLIC outbox::testing outbox::postgres outbox::redis outbox::kafka RdKafka::rdkafka
+  hiredis::hiredis)
 outbox_set_warnings(outbox_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp conformance/*.cpp integration/*.cpp)
@@ -14,31 +16,38 @@ outbox_set_warnings(outbox_tests)
 # These tests wait far more than they compute, so they are built for a short build.
 target_compile_options(outbox_tests PRIVATE -O0)
 target_include_directories(outbox_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_precompile_headers(outbox_tests PRIVATE support/fixtures.hpp)
+set_target_properties(outbox_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
 target_compile_definitions(outbox_tests PRIVATE OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # A test tagged [alone] stops or freezes a shared server, or needs the processors to itself.
-catch_discover_tests(outbox_tests TEST_SPEC "~[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
+# One tagged [slow] mostly waits, so it starts first. The sanitizers run the rest.
+catch_discover_tests(outbox_tests TEST_SPEC "~[alone]~[slow]" DISCOVERY_MODE PRE_TEST
+  PROPERTIES TIMEOUT 240 LABELS sanitize)
+catch_discover_tests(outbox_tests TEST_SPEC "[slow]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 COST 100)
 catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
 
 add_executable(outbox_simulation simulation/main.cpp simulation/world.cpp)
 target_link_libraries(outbox_simulation PRIVATE outbox::testing)
 outbox_set_warnings(outbox_simulation)
 add_test(NAME "simulation: 3,000 seeds keep every guarantee" COMMAND outbox_simulation 3000)
+add_test(NAME "simulation: 100 more" COMMAND outbox_simulation 100 3001)
+set_tests_properties("simulation: 100 more" PROPERTIES LABELS sanitize)
 
 add_executable(outbox_demo demo/main.cpp)
 target_link_libraries(outbox_demo PRIVATE outbox_test_support)
 outbox_set_warnings(outbox_demo)
-add_test(NAME "demo: orders survive a broker restart" COMMAND outbox_demo)
-set_tests_properties("demo: orders survive a broker restart" PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
+foreach(backend postgres redis)
+  add_test(NAME "demo: ${backend}" COMMAND outbox_demo ${backend})
+  set_tests_properties("demo: ${backend}" PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
+endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS chaos/*.cpp)
 add_executable(outbox_chaos ${sources})
 target_link_libraries(outbox_chaos PRIVATE outbox_test_support CLI11::CLI11)
 target_compile_options(outbox_chaos PRIVATE -O0)
 outbox_set_warnings(outbox_chaos)
-add_test(NAME "chaos: at least once" COMMAND outbox_chaos --minutes 0.5 --brokers 1)
-add_test(NAME "chaos: exactly once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --exactly-once)
+add_test(NAME "chaos: PostgreSQL, exactly once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --exactly-once)
+add_test(NAME "chaos: Redis, at least once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --backend redis)
 
 # `./dev fuzz` links this with libFuzzer. Here it is only compiled, so that it cannot rot.
 add_library(outbox_fuzz OBJECT fuzz/main.cpp)
@@ -55,4 +64,4 @@ add_subdirectory(bench)
 
 # What `./dev run` builds.
 add_custom_target(programs)
-add_dependencies(programs outboxctl outbox_simulation order_service libpq_writer)
+add_dependencies(programs outboxctl outbox_simulation order_service redis_order_service libpq_writer)

@@ -12,6 +12,7 @@ dependencies:
   - shellcheck=0.11
   - openssl=3
   - libpqxx=8.0
+  - libhiredis=1.3
   - librdkafka=2.14
   - spdlog=1.17
   - nlohmann_json=3.12

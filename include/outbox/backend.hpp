@@ -57,8 +57,7 @@ public:
     virtual std::vector<LaneId> held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) = 0;
 
     /// The messages of a topic's lanes whose head is due: lane after lane, longest due first, each in position order.
-    virtual HeldPage due(ReaderId reader, std::string_view topic, const Budget& budget,
-                         const Stop& stop) = 0;
+    virtual HeldPage due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) = 0;
 
     /// Dead messages past `after`, in position order.
     virtual HeldPage dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) = 0;
@@ -77,6 +76,9 @@ public:
     virtual std::size_t repair(const Stop& stop) = 0;
 
     virtual std::vector<Finding> check_durability(const Stop& stop) = 0;
+
+    /// How long finished messages stay unless the options say.
+    [[nodiscard]] virtual Duration default_retention() const { return std::chrono::hours{24}; }
 
     /// What an operator should know about right now. Does no I/O.
     [[nodiscard]] virtual std::vector<std::string> troubles() const = 0;

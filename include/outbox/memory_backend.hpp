@@ -11,7 +11,6 @@
 #include <memory>
 #include <mutex>
 #include <set>
-#include <tuple>
 #include <utility>
 
 namespace outbox {
@@ -107,9 +106,7 @@ public:
             }
             catalog.readers.push_back(std::move(state));
         }
-        std::ranges::sort(catalog.readers, {}, [](const ReaderState& state) {
-            return std::tie(state.reader.route, state.reader.generation, state.reader.partition);
-        });
+        catalog.sort();
         return catalog;
     }
 
@@ -216,7 +213,8 @@ public:
         std::multimap<Timestamp, std::vector<const detail::MemoryHeld*>> queues;
         for (const auto& [lane, queue] : find(reader).lanes()) {
             const auto due_at = queue.front()->due_at;
-            if (queue.front()->row->message.topic == topic && due_at && *due_at <= now()) queues.emplace(*due_at, queue);
+            if (queue.front()->row->message.topic == topic && due_at && *due_at <= now())
+                queues.emplace(*due_at, queue);
         }
         detail::PageFiller<HeldPage> filler{budget};
         for (const auto& [due_at, queue] : queues) {

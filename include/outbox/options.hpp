@@ -46,7 +46,8 @@ struct PurgerOptions {
     bool enabled = true;
     Duration interval = std::chrono::minutes{1};
     /// How long a finished message stays in the log, counted from its enqueue.
-    Duration retention = std::chrono::hours{24};
+    /// If absent: 24 hours on PostgreSQL, and 1 hour on Redis.
+    std::optional<Duration> retention{};
 };
 
 struct DurabilityOptions {
@@ -97,7 +98,7 @@ struct OutboxOptions {
         breaker.validate();
         require_duration(poller.interval, "poller.interval");
         require_duration(purger.interval, "purger.interval");
-        require_duration(purger.retention, "purger.retention", Duration::zero());
+        if (purger.retention) require_duration(*purger.retention, "purger.retention", Duration::zero());
         require_duration(durability.interval, "durability.interval");
         require_duration(retention.interval, "retention.interval");
         if (retention.dead_letters) require_duration(*retention.dead_letters, "retention.dead_letters");

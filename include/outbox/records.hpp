@@ -7,12 +7,14 @@
 #include <outbox/reader.hpp>
 #include <outbox/time.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace outbox {
@@ -75,6 +77,19 @@ struct Catalog {
     Timeline timeline = 0;
     /// By route, generation and partition.
     std::vector<ReaderState> readers{};
+
+    void sort() {
+        std::ranges::sort(readers, {}, [](const ReaderState& state) {
+            return std::tie(state.reader.route, state.reader.generation, state.reader.partition);
+        });
+    }
+
+    /// The furthest that any reader has come.
+    [[nodiscard]] Position high_water() const {
+        Position furthest = 0;
+        for (const auto& state : readers) furthest = std::max(furthest, state.cursor.high_water);
+        return furthest;
+    }
 };
 
 struct NewReader {
@@ -210,6 +225,8 @@ struct Finding {
     std::string check{};
     /// What is wrong, and what to change.
     std::string text{};
+    /// False if the store would not say. That is logged, and refuses nothing.
+    bool certain = true;
 };
 
 enum class Remedy : std::uint8_t { replay, discard };

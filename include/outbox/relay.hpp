@@ -130,8 +130,9 @@ private:
         if (!session_) {
             session_ = route_.publisher->open({reader_, [this] { signal_.raise(); }, &context_.log, exactly_once});
         }
-        ledger_ = std::make_unique<detail::Ledger>(*context_.backend, std::move(*loaded),
-                                                   exactly_once ? &session_->transactions() : nullptr, stop_.get_token());
+        ledger_ =
+            std::make_unique<detail::Ledger>(*context_.backend, std::move(*loaded),
+                                             exactly_once ? &session_->transactions() : nullptr, stop_.get_token());
         loaded_at_ = context_.now();
     }
 

@@ -46,7 +46,8 @@ Client::Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings
     [[maybe_unused]] const auto* owned_by_the_client = config.release();
     if (!options.token_provider) return;
     if (const ErrorHandle failure{rd_kafka_sasl_background_callbacks_enable(get())}) {
-        throw ConfigError{"token_provider needs the settings security.protocol=SASL_SSL and sasl.mechanism=OAUTHBEARER"};
+        throw ConfigError{
+            "token_provider needs the settings security.protocol=SASL_SSL and sasl.mechanism=OAUTHBEARER"};
     }
 }
 
@@ -59,7 +60,8 @@ void Client::refresh_token(rd_kafka_t* client, const char* /*configuration*/, vo
     try {
         const auto token = static_cast<const Client*>(self)->options_.token_provider();
         std::vector<const char*> extensions;
-        for (const auto& [name, value] : token.extensions) extensions.insert(extensions.end(), {name.c_str(), value.c_str()});
+        for (const auto& [name, value] : token.extensions)
+            extensions.insert(extensions.end(), {name.c_str(), value.c_str()});
         ErrorText error{};
         const auto expiry = token.expires_at.time_since_epoch() / std::chrono::milliseconds{1};
         if (rd_kafka_oauthbearer_set_token(client, token.value.c_str(), expiry, token.principal.c_str(),

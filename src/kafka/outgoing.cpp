@@ -30,7 +30,8 @@ void Outgoing::add(std::span<const Entry> entries, Deadline now) {
             topic = &topics_.try_emplace(std::string{entry.topic}, std::string{entry.topic}).first->second;
         }
         Lane* lane = entry.key ? &lanes_[entry.lane] : nullptr;
-        enqueue(chunk.records.emplace_back(Record{&entry, topic, lane, &chunk, nullptr, entry.key ? lane->submitted++ : 0}));
+        enqueue(chunk.records.emplace_back(
+            Record{&entry, topic, lane, &chunk, nullptr, entry.key ? lane->submitted++ : 0}));
     }
 }
 
@@ -73,7 +74,8 @@ Result Outgoing::confirm(Record& record, Deadline now) {
     if (Lane* lane = record.lane; lane != nullptr && !std::exchange(lane->proven, true)) {
         auto& ready = record.topic->ready;
         const auto before = std::ssize(ready);
-        for (Record* at = std::exchange(lane->waiting, nullptr); at != nullptr; at = at->waits_behind) ready.push_back(at);
+        for (Record* at = std::exchange(lane->waiting, nullptr); at != nullptr; at = at->waits_behind)
+            ready.push_back(at);
         std::reverse(ready.begin() + before, ready.end());
     }
     const Result result{record.entry};

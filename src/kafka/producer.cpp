@@ -49,7 +49,8 @@ std::optional<std::string> fault_of(const rd_kafka_TopicDescription_t* topic) {
         return rd_kafka_err2str(RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
     }
     const auto* partitions = rd_kafka_TopicDescription_partitions(topic, &count);
-    if (!std::all_of(partitions, partitions + count, rd_kafka_TopicPartitionInfo_leader)) return "a partition has no leader";
+    if (!std::all_of(partitions, partitions + count, rd_kafka_TopicPartitionInfo_leader))
+        return "a partition has no leader";
     return std::nullopt;
 }
 
@@ -109,7 +110,8 @@ void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch
         if (type == RD_KAFKA_EVENT_DR) {
             reports_.clear();
             while (const auto* message = rd_kafka_event_message_next(event.get())) {
-                reports_.push_back({static_cast<Record*>(message->_private), message->err, message->partition, message->offset});
+                reports_.push_back(
+                    {static_cast<Record*>(message->_private), message->err, message->partition, message->offset});
             }
             on_batch(reports_);
         } else if (type == RD_KAFKA_EVENT_ERROR) {

@@ -29,7 +29,8 @@ struct Receipt {
     /// Throws `FormatError`.
     static Receipt decode(std::string_view bytes) {
         detail::ByteReader in{bytes};
-        return {std::string{in.sized()}, in.big_endian<std::int32_t>(), in.big_endian<std::int64_t>(), Uuid::parse(in.take(36))};
+        return {std::string{in.sized()}, in.big_endian<std::int32_t>(), in.big_endian<std::int64_t>(),
+                Uuid::parse(in.take(36))};
     }
 };
 

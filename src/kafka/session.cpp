@@ -108,7 +108,8 @@ void KafkaSession::take_batch(std::span<const Producer::Report> reports, std::ve
     for (const auto [record, error, partition, offset] : reports) {
         Outgoing::returned(*record);
         if (error == RD_KAFKA_RESP_ERR_NO_ERROR && record->heads_lane()) {
-            if (token_ && record->entry == &*token_) receipt_ = {options_->transactions_topic, partition, offset, token_->id};
+            if (token_ && record->entry == &*token_)
+                receipt_ = {options_->transactions_topic, partition, offset, token_->id};
             results.push_back(outgoing_.confirm(*record, now));
             producer_has_delivered_ = true;
             continue;
@@ -217,7 +218,10 @@ std::optional<bool> KafkaSession::recover(std::string_view receipt) {
 std::optional<std::string> KafkaSession::seal() {
     if (!token_) {
         // One key for each reader, so compaction keeps just its last committed token.
-        token_ = {.id = Uuid::generate(), .topic = options_->transactions_topic, .key = settings_.at("transactional.id"), .payload = ""};
+        token_ = {.id = Uuid::generate(),
+                  .topic = options_->transactions_topic,
+                  .key = settings_.at("transactional.id"),
+                  .payload = ""};
         token_->lane = lane_of(*token_);
         submit({&*token_, 1});
     }

@@ -44,7 +44,8 @@ std::string canonical(std::string name) {
                                   {"message.send.max.retries", "retries"},
                                   {"metadata.broker.list", "bootstrap.servers"},
                                   {"queue.buffering.max.ms", "linger.ms"}};
-    if (name.starts_with("topic.") && !name.starts_with("topic.metadata.") && name != "topic.blacklist") name.erase(0, 6);
+    if (name.starts_with("topic.") && !name.starts_with("topic.metadata.") && name != "topic.blacklist")
+        name.erase(0, 6);
     const auto alias = aliases.find(name);
     return alias == aliases.end() ? name : alias->second;
 }

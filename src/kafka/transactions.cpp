@@ -55,7 +55,8 @@ std::pair<bool, std::string> cleanup_policy(rd_kafka_t* client, const std::strin
     if (count == 0) return {false, rd_kafka_event_error_string(event.get())};
     const auto* entries = rd_kafka_ConfigResource_configs(resources[0], &count);
     for (const auto* entry : std::span{entries, count}) {
-        if (std::string_view{rd_kafka_ConfigEntry_name(entry)} == "cleanup.policy") return {true, rd_kafka_ConfigEntry_value(entry)};
+        if (std::string_view{rd_kafka_ConfigEntry_name(entry)} == "cleanup.policy")
+            return {true, rd_kafka_ConfigEntry_value(entry)};
     }
     return {false, rd_kafka_err2str(rd_kafka_ConfigResource_error(resources[0]))};
 }
@@ -78,8 +79,10 @@ public:
             const Handle<rd_kafka_message_t, rd_kafka_message_destroy> message{
                 rd_kafka_consume(topic_.get(), receipt_.partition, slice_ms)};
             if (!message) continue;
-            if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) return message->offset == receipt_.offset && has_token(*message);
-            if (message->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET || message->err == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION) {
+            if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
+                return message->offset == receipt_.offset && has_token(*message);
+            if (message->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET ||
+                message->err == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION) {
                 return false;
             }
             if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
@@ -128,7 +131,8 @@ void make_transactional(Settings& settings, const Reader& reader) {
 void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, const std::stop_token& stop) {
     auto [found, policy] = cleanup_policy(client, topic, stop);
     if (!found) {
-        const Handle<rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy> wanted{rd_kafka_NewTopic_new(topic.c_str(), 1, -1, nullptr, 0)};
+        const Handle<rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy> wanted{
+            rd_kafka_NewTopic_new(topic.c_str(), 1, -1, nullptr, 0)};
         rd_kafka_NewTopic_set_config(wanted.get(), "cleanup.policy", "compact");
         rd_kafka_NewTopic_set_config(wanted.get(), "segment.bytes", "16777216");
         auto* one = wanted.get();
@@ -143,14 +147,17 @@ void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, co
         std::tie(found, policy) = cleanup_policy(client, topic, stop);
     }
     if (found && policy == "compact") return;
-    throw Error{detail::cat("exactly-once needs the topic ", topic, " with cleanup.policy=compact, and the right to describe it; found: ", policy)};
+    throw Error{detail::cat("exactly-once needs the topic ", topic,
+                            " with cleanup.policy=compact, and the right to describe it; found: ", policy)};
 }
 
 void fence_earlier_owners(rd_kafka_t* producer, const std::stop_token& stop) {
     persist(rd_kafka_init_transactions, producer, "start transactions", stop);
 }
 
-void begin_transaction(rd_kafka_t* producer) { check(ErrorHandle{rd_kafka_begin_transaction(producer)}, "begin a transaction"); }
+void begin_transaction(rd_kafka_t* producer) {
+    check(ErrorHandle{rd_kafka_begin_transaction(producer)}, "begin a transaction");
+}
 
 void commit_transaction(rd_kafka_t* producer, const std::stop_token& stop) {
     persist(rd_kafka_commit_transaction, producer, "commit a transaction", stop);
@@ -161,8 +168,9 @@ bool was_committed(const Receipt& receipt, const KafkaOptions& options, Log& log
     if (Lookup{receipt, options, log, "read_uncommitted"}.finds_token(false, stop)) {
         return Lookup{receipt, options, log, "read_committed"}.finds_token(true, stop);
     }
-    log.warn("exactly-once", detail::cat(receipt.topic, " no longer has the token of the last transaction, so that is sent again. ",
-                                         "Unless it was aborted and then compacted away, its messages appear twice"));
+    log.warn("exactly-once",
+             detail::cat(receipt.topic, " no longer has the token of the last transaction, so that is sent again. ",
+                         "Unless it was aborted and then compacted away, its messages appear twice"));
     return false;
 }
 

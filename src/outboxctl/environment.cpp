@@ -3,6 +3,7 @@
 #include <outbox/detail/require.hpp>
 #include <outbox/kafka.hpp>
 #include <outbox/postgres/backend.hpp>
+#include <outbox/redis/backend.hpp>
 
 #include <cstdlib>
 
@@ -24,7 +25,12 @@ std::string required(const char* name, std::string_view example) {
 
 std::shared_ptr<OutboxBackend> backend_from_environment(const std::string& schema) {
     const auto backend = variable("OUTBOX_BACKEND", "postgres");
-    detail::require(backend == "postgres", "OUTBOX_BACKEND", "must be postgres, not " + detail::quote(backend));
+    if (backend == "redis") {
+        return std::make_shared<RedisBackend>(RedisOptions{.url = required("OUTBOX_REDIS_URL", "redis://host:6379"),
+                                                           .prefix = variable("OUTBOX_REDIS_PREFIX", "outbox")});
+    }
+    detail::require(backend == "postgres", "OUTBOX_BACKEND",
+                    "must be postgres or redis, not " + detail::quote(backend));
     return std::make_shared<PostgresBackend>(
         PostgresOptions{.url = required("OUTBOX_POSTGRES_URL", "postgresql://user@host/database"),
                         .schema = schema,

@@ -23,7 +23,7 @@ struct Arguments {
 void migrate(const Arguments& arguments) {
     if (!arguments.print) {
         tool::backend_from_environment(arguments.schema)->prepare({});
-        std::cout << "schema " << arguments.schema << " is up to date\n";
+        std::cout << "the store is up to date\n";
         return;
     }
     std::cout << postgres_migration_sql(arguments.schema, arguments.from_version);
@@ -42,7 +42,9 @@ void relay(const Arguments& arguments) {
 int run(int argc, char** argv) {
     Arguments arguments;
     CLI::App app{"Runs and maintains an outbox."};
-    app.footer("Environment: OUTBOX_POSTGRES_URL, OUTBOX_POSTGRES_LISTEN_URL (optional), OUTBOX_KAFKA_BROKERS.");
+    app.footer(
+        "Environment: OUTBOX_KAFKA_BROKERS, and OUTBOX_POSTGRES_URL (with OUTBOX_POSTGRES_LISTEN_URL past a pooler),\n"
+        "or OUTBOX_BACKEND=redis and OUTBOX_REDIS_URL (with OUTBOX_REDIS_PREFIX if it is not `outbox`).");
     app.set_version_flag("--version", std::string{version});
     app.require_subcommand(1)->fallthrough();
     app.add_option("--schema", arguments.schema, "The PostgreSQL schema")->envname("OUTBOX_POSTGRES_SCHEMA");
@@ -53,7 +55,8 @@ int run(int argc, char** argv) {
     for (const auto& [flag, role] : {std::pair{"--writer", PostgresRole::writer},
                                      {"--relay", PostgresRole::relay},
                                      {"--operator", PostgresRole::operator_}}) {
-        migration->add_option(flag, arguments.grantees[role], "Add that job's grants for this database role")->needs(print);
+        migration->add_option(flag, arguments.grantees[role], "Add that job's grants for this database role")
+            ->needs(print);
     }
     migration->callback([&] { migrate(arguments); });
 

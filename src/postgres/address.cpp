@@ -22,12 +22,12 @@ Address::Address(const std::string& url, std::string_view field)
     const auto value = [&](const char* key) { return settings_.contains(key) ? settings_[key] : std::string{}; };
     detail::require(parsed && value("host").find('@', 1) == std::string::npos &&
                         value("port").find_first_not_of("0123456789,") == std::string::npos,
-                    field, "is not a PostgreSQL URL or keyword string; percent-encode special characters in a password");
+                    field,
+                    "is not a PostgreSQL URL or keyword string; percent-encode special characters in a password");
 }
 
-Address::Settings Address::settings() const {
+Address::Settings Address::settings(std::size_t rotations) const {
     auto settings = settings_;
-    const std::size_t rotations = rotations_;
     for (auto& [key, list] : settings) {
         if (key != "host" && key != "hostaddr" && key != "port") continue;
         const auto items = static_cast<std::size_t>(std::ranges::count(list, ',')) + 1;

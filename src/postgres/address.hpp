@@ -16,10 +16,12 @@ public:
     /// Throws `ConfigError` naming `field`, and never quoting `url`, which may hold a password.
     Address(const std::string& url, std::string_view field);
 
-    [[nodiscard]] Settings settings() const;
+    [[nodiscard]] std::size_t rotation() const { return rotations_; }
+    [[nodiscard]] Settings settings(std::size_t rotations) const;
 
     /// Puts another host first. A non-blocking libpq would wait on a silent host for ever, and never try the next.
-    void rotate() { ++rotations_; }
+    /// Attempts that failed on the same host rotate it only once.
+    void rotate(std::size_t from) { rotations_.compare_exchange_strong(from, from + 1); }
 
 private:
     Settings settings_;

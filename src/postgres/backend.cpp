@@ -119,22 +119,22 @@ bool PostgresBackend::swap_readers(const Catalog& seen, std::span<const NewReade
     const auto joined = [&](auto field) {
         return Value::array(add, [&](auto& one) { return detail::join(one.reader.*field, "\n"); });
     };
-    const auto rows = parts_->run(
-        sql::swap_readers,
-        {seen.revision, seen.timeline, Value::array(remove), column(&Reader::id), column(&Reader::route),
-         column(&Reader::generation), column(&Reader::partition), column(&Reader::partitions), column(&Reader::kind),
-         joined(&Reader::patterns), joined(&Reader::excluded),
-         Value::array(add, [](auto& one) { return one.cursor.high_water; }),
-         Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; })},
-        stop);
+    const auto rows =
+        parts_->run(sql::swap_readers,
+                    {seen.revision, seen.timeline, Value::array(remove), column(&Reader::id), column(&Reader::route),
+                     column(&Reader::generation), column(&Reader::partition), column(&Reader::partitions),
+                     column(&Reader::kind), joined(&Reader::patterns), joined(&Reader::excluded),
+                     Value::array(add, [](auto& one) { return one.cursor.high_water; }),
+                     Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; })},
+                    stop);
     return rows.only().flag();
 }
 
 std::vector<Lease> PostgresBackend::heartbeat(const Claim& claim, const Stop& stop) {
     return parts_
-        ->run_for_heartbeat("SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4)",
-                            {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for), Value::array(claim.hold)},
-                            stop)
+        ->run_for_heartbeat(
+            "SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4)",
+            {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for), Value::array(claim.hold)}, stop)
         .map([](Row& row) { return Lease{row.number(), row.number(), row.number()}; });
 }
 
@@ -165,12 +165,13 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
     for (bool measure = false;;) {
         const auto proof = parts.prover.before_read(cursor.open, stop);
         const auto wanted = cursor.remaining() - *proof.dormant;
-        const bool hopeful = budget.bodies && parts.rows_are_small && !std::exchange(measure, false);
-        const auto results = parts.run_all(
-            stop,
-            parts.query(hopeful ? sql::small_rows : parts.read_sql, {budget.messages, budget.bytes, budget.bodies,
-                                         Value::array(wanted, &Range::first), Value::array(wanted, &Range::last)}),
-            parts.query(sql::after_read, {Value::array(proof.sleepers)}));
+        const bool hopeful = !std::exchange(measure, false) && budget.bodies && parts.rows_are_small;
+        const auto results =
+            parts.run_all(stop,
+                          parts.query(hopeful ? sql::small_rows : parts.read_sql,
+                                      {budget.messages, budget.bytes, budget.bodies,
+                                       Value::array(wanted, &Range::first), Value::array(wanted, &Range::last)}),
+                          parts.query(sql::after_read, {Value::array(proof.sleepers)}));
         auto after = results[1].only();
         Page page{.memory = results[0].result, .timeline = after.number(), .read_at = after.time()};
         const Position last_issued = after.number();
@@ -223,7 +224,8 @@ HeldSummary PostgresBackend::summarize_held(ReaderId reader, std::size_t lane_li
 
 std::vector<LaneId> PostgresBackend::held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) {
     return parts_
-        ->run("SELECT lane FROM @schema@.lanes WHERE reader = $1 AND lane = ANY ($2)", {reader, Value::array(lanes)}, stop)
+        ->run("SELECT lane FROM @schema@.lanes WHERE reader = $1 AND lane = ANY ($2)", {reader, Value::array(lanes)},
+              stop)
         .map([](Row& row) { return row.number(); });
 }
 
@@ -247,11 +249,14 @@ std::size_t PostgresBackend::resolve(ReaderId reader, std::span<const Position> 
 }
 
 std::size_t PostgresBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {
-    return parts_
-        ->run(sql::erase,
-              {seen.revision, seen.timeline, Value::array(positions, &Range::first), Value::array(positions, &Range::last)},
-              stop)
-        .affected();
+    const std::vector<Value> values{seen.revision, seen.timeline, Value::array(positions, &Range::first),
+                                    Value::array(positions, &Range::last)};
+    std::size_t most = 0;
+    for (const auto [first, last] : positions) most += static_cast<std::size_t>(last - first + 1);
+    std::size_t total = 0;
+    for (std::size_t count = 1; count > 0 && total < most; total += count)
+        count = parts_->run(sql::erase, values, stop).affected();
+    return total;
 }
 
 std::size_t PostgresBackend::expire(std::size_t limit, const Stop& stop) {

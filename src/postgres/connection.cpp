@@ -30,7 +30,8 @@ void check_result(const PGresult* result) {
 
 Connection::Connection(Address& address, const PostgresOptions& options, const std::stop_token& stop)
     : timeout_{options.timeout} {
-    auto settings = address.settings();
+    const auto rotation = address.rotation();
+    auto settings = address.settings(rotation);
     if (options.credentials) {
         const auto [user, password] = options.credentials();
         if (!user.empty()) settings["user"] = user;
@@ -54,7 +55,7 @@ Connection::Connection(Address& address, const PostgresOptions& options, const s
         if (waiter_.wait(PQsocket(handle_.get()), state == PGRES_POLLING_READING ? POLLIN : POLLOUT, deadline, stop)) {
             continue;
         }
-        address.rotate();
+        address.rotate(rotation);
         fail(detail::cat("no connection to ", PQhost(handle_.get()), " within connect_timeout"));
     }
     check(PQsetnonblocking(handle_.get(), 1) == 0);

@@ -34,7 +34,8 @@ void wait_for(const std::stop_token& stop) {
 
 Doorbell::Doorbell(Database& database)
     : database_{database},
-      address_{database.options.listen_url.empty() ? database.options.url : database.options.listen_url, "listen_url"} {}
+      address_{database.options.listen_url.empty() ? database.options.url : database.options.listen_url, "listen_url"} {
+}
 
 Duration Doorbell::after_read(std::size_t messages, Duration flag_left, const std::stop_token& stop) {
     const auto now = steady_clock::now();
@@ -68,8 +69,9 @@ void Doorbell::listen(const std::function<void(News)>& announce, Log& log, const
         throw;
     }
     trouble_.set({});
-    log.warn("listener", "url goes through a pooler, where LISTEN may not work, so relays poll; "
-                         "set listen_url to a direct connection for prompt wake-ups");
+    log.warn("listener",
+             "url goes through a pooler, where LISTEN may not work, so relays poll; "
+             "set listen_url to a direct connection for prompt wake-ups");
     wait_for(stop);
 }
 

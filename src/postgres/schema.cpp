@@ -56,10 +56,10 @@ std::string Schema::render(std::string_view sql) const {
 int Schema::version(Connection& connection, const std::stop_token& stop) const {
     const auto exists = render("SELECT FROM pg_catalog.pg_tables WHERE schemaname = '@name@' AND tablename = 'state'");
     if (connection.script(exists, stop).size() == 0) return 0;
-    const auto rows = connection.script(
-        render(detail::cat("SELECT version, oldest_release > '{", detail::join(version_numbers),
-                           "}', array_to_string(oldest_release, '.') FROM @schema@.state")),
-        stop);
+    const auto rows =
+        connection.script(render(detail::cat("SELECT version, oldest_release > '{", detail::join(version_numbers),
+                                             "}', array_to_string(oldest_release, '.') FROM @schema@.state")),
+                          stop);
     auto row = rows.only();
     const int stored = std::stoi(row.text());
     if (row.text() == "t") {

@@ -111,7 +111,8 @@ struct Rows {
     [[nodiscard]] std::size_t affected() const { return std::stoull(PQcmdTuples(result.get())); }
 
     [[nodiscard]] Row only() const {
-        if (size() != 1) throw StoreError{"PostgreSQL: the outbox's `state` table or a result of its functions is damaged"};
+        if (size() != 1)
+            throw StoreError{"PostgreSQL: the outbox's `state` table or a result of its functions is damaged"};
         return (*this)[0];
     }
 

@@ -47,13 +47,26 @@ void drain(const Settings& settings) {
 void hot_key(const Settings& settings) {
     Backlog usual{{settings.scaled(1'000'000)}};
     Backlog hot{{settings.scaled(1'000'000), 1}};
-    compare(settings, "hot-key", "msg/s", [&] { return hot.drain(); }, {{{"drain", [&] { return usual.drain(); }}, {0.5}}});
+    compare(settings, "hot-key", "msg/s", [&] { return hot.drain(); },
+            {{{"drain", [&] { return usual.drain(); }}, {0.5}}});
 }
 
 void exactly_once(const Settings& settings) {
     Backlog backlog{{settings.scaled(1'000'000)}};
     compare(settings, "exactly-once", "msg/s", [&] { return backlog.drain({"--exactly-once"}); },
             {{{"drain", [&] { return backlog.drain(); }}, {0.7}}});
+}
+
+void old_snapshot(const Settings& settings) {
+    Backlog backlog{{settings.scaled(1'000'000)}};
+    const auto hindered = [&] {
+        auto snapshot = backlog.postgres().session();
+        snapshot("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM @.state");
+        auto write = backlog.postgres().session();
+        write("BEGIN; SELECT pg_current_xact_id()");
+        return backlog.drain();
+    };
+    compare(settings, "old-snapshot", "msg/s", hindered, {{{"drain", [&] { return backlog.drain(); }}, {0.9}}});
 }
 
 }  // namespace bench

@@ -61,17 +61,16 @@ private:
 };
 
 Write plain_insert(const std::string& table) {
-    return [sql = "INSERT INTO " + table + " (id, topic, key, payload) VALUES ($1, $2, $3, $4)"](pqxx::work& transaction,
-                                                                                              const auto& message) {
+    return [sql = "INSERT INTO " + table + " (id, topic, key, payload) VALUES ($1, $2, $3, $4)"](
+               pqxx::work& transaction, const auto& message) {
         transaction.exec(sql, pqxx::params{outbox::Uuid::generate().text(), message.topic,
                                            pqxx::binary_cast(*message.key), pqxx::binary_cast(*message.payload)});
     };
 }
 
 Write our_enqueue(const support::PostgresStore& store) {
-    return [writer = outbox::PostgresWriter{{.schema = store.options.schema}}](pqxx::work& transaction, const auto& message) {
-        writer.enqueue(transaction, message);
-    };
+    return [writer = outbox::PostgresWriter{{.schema = store.options.schema}}](
+               pqxx::work& transaction, const auto& message) { writer.enqueue(transaction, message); };
 }
 
 /// The two sides differ by less than a shared machine drifts in a minute, so they take many short turns.
@@ -109,7 +108,8 @@ void without_relays(const Settings& settings) {
     plain.sql("CREATE TABLE @.bare (n bigserial PRIMARY KEY, id uuid, topic text, key bytea, payload bytea)");
     Writers theirs{settings, plain, "orders", plain_insert(plain.options.schema + ".bare")};
     const auto figures = take_turns(settings, ours, "bare-insert", theirs);
-    if (store.sql("SELECT count(*) FROM @.log") != std::to_string(ours.total())) throw std::runtime_error{"rows are missing"};
+    if (store.sql("SELECT count(*) FROM @.log") != std::to_string(ours.total()))
+        throw std::runtime_error{"rows are missing"};
     report(settings, "enqueue", "tx/s", figures[0], "bare-insert", figures[1], {0.9});
 }
 

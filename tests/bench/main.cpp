@@ -11,7 +11,10 @@ int main(int argc, char** argv) try {
         {"drain", bench::drain},
         {"hot-key", bench::hot_key},
         {"exactly-once", bench::exactly_once},
+        {"old-snapshot", bench::old_snapshot},
         {"enqueue", bench::enqueue},
+        {"redis-drain", bench::redis_drain},
+        {"redis-enqueue", bench::redis_enqueue},
     };
     bench::Settings settings;
     std::vector<std::string> chosen;

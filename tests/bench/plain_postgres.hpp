@@ -24,7 +24,9 @@ public:
     [[nodiscard]] PGconn* get() const { return connection_.get(); }
 
     Result run(const std::string& sql) const { return checked(PQexec(get(), sql.c_str())); }
-    void prepare(const char* name, const std::string& sql) const { checked(PQprepare(get(), name, sql.c_str(), 0, nullptr)); }
+    void prepare(const char* name, const std::string& sql) const {
+        checked(PQprepare(get(), name, sql.c_str(), 0, nullptr));
+    }
 
     Result run_prepared(const char* name, const char* parameter = nullptr) const {
         return checked(PQexecPrepared(get(), name, parameter == nullptr ? 0 : 1, &parameter, nullptr, nullptr, 1));
@@ -54,7 +56,8 @@ public:
     }
 
     static std::string_view field(const Result& result, int row, int column) {
-        return {PQgetvalue(result.get(), row, column), static_cast<std::size_t>(PQgetlength(result.get(), row, column))};
+        return {PQgetvalue(result.get(), row, column),
+                static_cast<std::size_t>(PQgetlength(result.get(), row, column))};
     }
 
 private:
@@ -64,8 +67,8 @@ private:
         return result;
     }
 
-    std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{PQconnectdb(support::variable("OUTBOX_POSTGRES_URL").c_str()),
-                                                             PQfinish};
+    std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{
+        PQconnectdb(support::variable("OUTBOX_POSTGRES_URL").c_str()), PQfinish};
 };
 
 }  // namespace bench

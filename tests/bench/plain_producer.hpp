@@ -12,16 +12,18 @@ namespace bench {
 class PlainProducer {
 public:
     explicit PlainProducer(const std::string& topic)
-        : client_{support::kafka_client(RD_KAFKA_PRODUCER,
-                                        {{"enable.idempotence", "true"}, {"partitioner", "murmur2_random"}, {"linger.ms", "5"}},
-                                        [](auto* config) { rd_kafka_conf_set_dr_msg_cb(config, check); })},
+        : client_{support::kafka_client(
+              RD_KAFKA_PRODUCER,
+              {{"enable.idempotence", "true"}, {"partitioner", "murmur2_random"}, {"linger.ms", "5"}},
+              [](auto* config) { rd_kafka_conf_set_dr_msg_cb(config, check); })},
           topic_{rd_kafka_topic_new(client_.get(), topic.c_str(), nullptr), rd_kafka_topic_destroy} {}
 
     /// `payload` must live until `flush`.
     void send(std::string_view id, std::string_view key, std::string_view payload) {
-        while (rd_kafka_producev(client_.get(), RD_KAFKA_VTYPE_RKT, topic_.get(), RD_KAFKA_VTYPE_KEY, key.data(), key.size(),
-                                 RD_KAFKA_VTYPE_VALUE, payload.data(), payload.size(), RD_KAFKA_VTYPE_HEADER, "id",
-                                 id.data(), std::ssize(id), RD_KAFKA_VTYPE_END) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
+        while (rd_kafka_producev(client_.get(), RD_KAFKA_VTYPE_RKT, topic_.get(), RD_KAFKA_VTYPE_KEY, key.data(),
+                                 key.size(), RD_KAFKA_VTYPE_VALUE, payload.data(), payload.size(),
+                                 RD_KAFKA_VTYPE_HEADER, "id", id.data(), std::ssize(id),
+                                 RD_KAFKA_VTYPE_END) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
             rd_kafka_poll(client_.get(), 1);
         }
         if (++sent_ % 1024 == 0) rd_kafka_poll(client_.get(), 0);

@@ -54,7 +54,8 @@ public:
             const auto rows = postgres_.run_prepared("take");
             std::string numbers;
             for (int row = 0; row < PQntuples(rows.get()); ++row) {
-                const auto number = outbox::detail::ByteReader{PlainPostgres::field(rows, row, 0)}.big_endian<std::int64_t>();
+                const auto number =
+                    outbox::detail::ByteReader{PlainPostgres::field(rows, row, 0)}.big_endian<std::int64_t>();
                 numbers += (row == 0 ? "" : ",") + std::to_string(number);
             }
             more = !numbers.empty();
@@ -82,7 +83,8 @@ public:
                 outbox::Uuid id;
                 std::ranges::copy(PlainPostgres::field(rows, row, 1), id.bytes.begin());
                 const auto text = id.characters();
-                producer.send({text.data(), text.size()}, PlainPostgres::field(rows, row, 2), PlainPostgres::field(rows, row, 3));
+                producer.send({text.data(), text.size()}, PlainPostgres::field(rows, row, 2),
+                              PlainPostgres::field(rows, row, 3));
             }
             producer.flush();
         };

@@ -39,7 +39,8 @@ void Workload::in_batches(const std::string& topic,
     const auto size = std::clamp<std::size_t>(4'000'000 / payload_bytes, 1, 5000);
     for (std::size_t first = 0; first < count; first += size) {
         std::vector<outbox::Message> batch;
-        for (auto number = first; number < std::min(first + size, count); ++number) batch.push_back(message(topic, number));
+        for (auto number = first; number < std::min(first + size, count); ++number)
+            batch.push_back(message(topic, number));
         write(batch);
     }
 }
@@ -50,7 +51,8 @@ std::uint64_t number_of(std::string_view payload) {
     return number;
 }
 
-Sink::Sink(const std::string& name) : topic_{admin_.create_topic({{"message.timestamp.type", "LogAppendTime"}}, 12, name)} {}
+Sink::Sink(const std::string& name)
+    : topic_{admin_.create_topic({{"message.timestamp.type", "LogAppendTime"}}, 12, name)} {}
 
 Sink::~Sink() {
     support::best_effort([this] { admin_.delete_topic(topic_); });

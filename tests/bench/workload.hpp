@@ -23,7 +23,8 @@ struct Workload {
     [[nodiscard]] outbox::Message message(const std::string& topic, std::size_t number) const;
 
     /// Passes all the messages to `write`, in order, a few thousand at a time.
-    void in_batches(const std::string& topic, const std::function<void(const std::vector<outbox::Message>&)>& write) const;
+    void in_batches(const std::string& topic,
+                    const std::function<void(const std::vector<outbox::Message>&)>& write) const;
 };
 
 std::uint64_t number_of(std::string_view payload);

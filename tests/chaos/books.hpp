@@ -2,10 +2,13 @@
 
 #include "support/process.hpp"
 
+#include <outbox/dead_letters.hpp>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <random>
+#include <sstream>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -21,6 +24,12 @@ struct Line {
     std::uint32_t nonce = 0;
 
     friend auto operator<=>(const Line&, const Line&) = default;
+
+    static Line parse(const std::string& text) {
+        Line line;
+        std::istringstream{text} >> line.account >> line.number >> line.nonce;
+        return line;
+    }
 
     /// How its message's payload starts.
     [[nodiscard]] std::string text() const {
@@ -51,9 +60,12 @@ public:
     virtual std::vector<Line> committed() = 0;
     /// For `outboxctl`, reaching the store at `port`.
     [[nodiscard]] virtual support::Environment environment(int port) const = 0;
-    virtual void replay_dead() = 0;
+    [[nodiscard]] virtual std::shared_ptr<outbox::OutboxBackend> backend() const = 0;
+
+    void replay_dead() const { outbox::DeadLetters{backend()}.replay({}); }
 };
 
 std::unique_ptr<Books> postgres_books(int port);
+std::unique_ptr<Books> redis_books(int port);
 
 }  // namespace chaos

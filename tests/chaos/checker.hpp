@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -18,8 +17,7 @@ public:
 
     /// In the order consumed.
     void see(const std::string& payload) {
-        Line line;
-        std::istringstream{payload} >> line.account >> line.number >> line.nonce;
+        const auto line = Line::parse(payload);
         if (!seen_.insert(line).second) {
             ++duplicated;
         } else if (missing_.erase(line) == 0) {

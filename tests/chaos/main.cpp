@@ -35,7 +35,8 @@ int inflict_faults(Stage& stage, const Settings& settings) {
         const auto& fault = faults[random() % faults.size()];
         const auto lasts = 1ms * (random() % (random() % 8 == 0 ? 20'000 : 6000));
         if (active.contains(fault.target)) continue;
-        std::cout << (steady_clock::now() - start) / 1s << " s: " << fault.target << ": " << fault.name << '\n' << std::flush;
+        std::cout << (steady_clock::now() - start) / 1s << " s: " << fault.target << ": " << fault.name << '\n'
+                  << std::flush;
         fault.cause();
         ++count;
         active[fault.target] = {steady_clock::now() + lasts, &fault};
@@ -85,8 +86,8 @@ int run(const Settings& settings) {
     if (!kept) stage.print_logs();
     std::cout << settings.backend << (settings.exactly_once ? ", exactly once" : ", at least once") << ", seed "
               << settings.seed << ": " << faults << " faults, " << committed.size() << " committed, " << checker.lost()
-              << " lost, " << checker.phantom << " phantom, " << checker.reordered << " reordered, " << checker.duplicated
-              << " duplicated\n";
+              << " lost, " << checker.phantom << " phantom, " << checker.reordered << " reordered, "
+              << checker.duplicated << " duplicated\n";
     return kept ? 0 : 1;
 }
 
@@ -98,6 +99,7 @@ int main(int argc, char** argv) try {
     app.add_option("--minutes", settings.minutes, "How long the faults go on")->check(CLI::Range(0.1, 600.0));
     app.add_option("--seed", settings.seed, "Chooses the faults and the writes");
     app.add_option("--brokers", settings.brokers, "The size of the Kafka cluster")->check(CLI::IsMember({1, 3}));
+    app.add_option("--backend", settings.backend, "The store")->check(CLI::IsMember({"postgres", "redis"}));
     app.add_flag("--exactly-once", settings.exactly_once, "Run the relays with it, and allow no duplicate");
     CLI11_PARSE(app, argc, argv);
     return run(settings);

@@ -1,7 +1,6 @@
 #include "books.hpp"
 #include "support/server.hpp"
 
-#include <outbox/dead_letters.hpp>
 #include <outbox/postgres.hpp>
 
 #include <pqxx/pqxx>
@@ -20,7 +19,8 @@ public:
         backend_->prepare({});
         pqxx::connection connection{url_};
         pqxx::work work{connection};
-        work.exec(cat("CREATE TABLE accounts AS SELECT id, 0::bigint AS lines FROM generate_series(0, ", accounts, ") AS id;"
+        work.exec(cat("CREATE TABLE accounts AS SELECT id, 0::bigint AS lines FROM generate_series(0, ", accounts,
+                      ") AS id;"
                       "ALTER TABLE accounts ADD PRIMARY KEY (id);"
                       "CREATE TABLE lines (account integer, number bigint, nonce bigint)"));
         work.commit();
@@ -66,12 +66,13 @@ public:
         return {{"OUTBOX_BACKEND", "postgres"}, {"OUTBOX_POSTGRES_URL", support::postgres_url(port)}};
     }
 
-    void replay_dead() override { outbox::DeadLetters{backend_}.replay({}); }
+    [[nodiscard]] std::shared_ptr<outbox::OutboxBackend> backend() const override { return backend_; }
 
 private:
     std::string url_;
     outbox::PostgresWriter writer_;
-    std::shared_ptr<outbox::PostgresBackend> backend_ = std::make_shared<outbox::PostgresBackend>(outbox::PostgresOptions{.url = url_});
+    std::shared_ptr<outbox::PostgresBackend> backend_ =
+        std::make_shared<outbox::PostgresBackend>(outbox::PostgresOptions{.url = url_});
 };
 
 }  // namespace

@@ -39,7 +39,10 @@ struct Fault {
 class Stage {
 public:
     explicit Stage(const Settings& settings)
-        : settings_{settings}, store_{settings.backend}, kafka_{"kafka", {std::to_string(settings.brokers)}} {
+        : settings_{settings},
+          store_{settings.backend, settings.backend == "redis" ? std::vector<std::string>{"appendfsync always"}
+                                                               : std::vector<std::string>{}},
+          kafka_{"kafka", {std::to_string(settings.brokers)}} {
         std::vector<std::string> direct;
         std::vector<std::string> proxied;
         for (int id = 1; id <= settings.brokers; ++id) {
@@ -51,7 +54,7 @@ public:
         brokers = outbox::detail::join(direct, ",");
         admin_ = std::make_unique<support::KafkaAdmin>(brokers);
         for (const auto& topic : topics) admin_->create_topic({{"max.message.bytes", "200000"}}, 12, topic);
-        books = postgres_books(store_.port());
+        books = (settings.backend == "redis" ? redis_books : postgres_books)(store_.port());
         environment_ = books->environment(store_proxy_.port());
         environment_["OUTBOX_KAFKA_BROKERS"] = outbox::detail::join(proxied, ",");
         revive();
@@ -89,13 +92,16 @@ public:
         for (std::size_t i = 0; i < broker_proxies_.size(); ++i) {
             add_server_faults(all, "kafka", kafka_, std::to_string(i + 1), broker_proxies_[i]);
         }
-        const auto forbid = [this](bool on) { return [=, this] { admin_->forbid(topics[0], RD_KAFKA_ACL_OPERATION_WRITE, on); }; };
+        const auto forbid = [this](bool on) {
+            return [=, this] { admin_->forbid(topics[0], RD_KAFKA_ACL_OPERATION_WRITE, on); };
+        };
         all.push_back({"kafka", "forbid a topic", forbid(true), forbid(false)});
         const auto replay = [this] {
             raise_size_limit(true);
             support::best_effort([this] { books->replay_dead(); });
         };
-        all.insert(all.end(), 2, {"kafka", "raise the size limit and replay", replay, [this] { raise_size_limit(false); }});
+        all.insert(all.end(), 2,
+                   {"kafka", "raise the size limit and replay", replay, [this] { raise_size_limit(false); }});
         return all;
     }
 
@@ -106,13 +112,16 @@ public:
 private:
     static void add_server_faults(std::vector<Fault>& all, const std::string& target, support::Server& server,
                                   const std::string& part, support::Proxy& proxy) {
-        const auto tell = [&server, part](const char* verb) { return [&server, part, verb] { server.tell(verb, part); }; };
+        const auto tell = [&server, part](const char* verb) {
+            return [&server, part, verb] { server.tell(verb, part); };
+        };
         const auto of = part.empty() ? "" : " broker " + part;
         all.push_back({target, "kill -9" + of, tell("kill"), tell("start")});
         all.push_back({target, "restart" + of, tell("stop"), tell("start")});
         all.push_back({target, "SIGSTOP" + of, tell("freeze"), tell("thaw")});
         all.push_back({target, "cut" + of, [&proxy] { proxy.cut(); }, [] {}});
-        all.push_back({target, "black-hole" + of, [&proxy] { proxy.black_hole(true); }, [&proxy] { proxy.black_hole(false); }});
+        all.push_back(
+            {target, "black-hole" + of, [&proxy] { proxy.black_hole(true); }, [&proxy] { proxy.black_hole(false); }});
     }
 
     /// Log lines start with the time, so the greatest such line is the latest.

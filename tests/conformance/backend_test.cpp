@@ -8,8 +8,8 @@ using namespace support;
 
 namespace {
 
-struct Fixture {
-    Fixture() {
+struct BackendFixture {
+    BackendFixture() {
         const std::array added{NewReader{reader, {}}};
         REQUIRE(backend->swap_readers(backend->catalog({}), added, {}, {}));
     }
@@ -32,7 +32,9 @@ struct Fixture {
         return entries;
     }
 
-    [[nodiscard]] Strings due(const Budget& budget = {}) const { return payloads(backend->due(reader.id, "t", budget, {})); }
+    [[nodiscard]] Strings due(const Budget& budget = {}) const {
+        return payloads(backend->due(reader.id, "t", budget, {}));
+    }
     [[nodiscard]] ReaderState state() const { return backend->catalog({}).readers.at(0); }
 
     static Strings payloads(const auto& page) {
@@ -52,7 +54,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "backend: messages come back byte for byte, alone or in a batch") {
+TEST_CASE_METHOD(BackendFixture, "backend: messages come back byte for byte, alone or in a batch") {
     const auto sent = awkward_messages("t");
     auto ids = store->commit(sent);
     for (const auto& message : sent) ids.push_back(store->commit({message}).at(0));
@@ -66,7 +68,7 @@ TEST_CASE_METHOD(Fixture, "backend: messages come back byte for byte, alone or i
     }
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a read keeps to its budget, and always makes progress") {
+TEST_CASE_METHOD(BackendFixture, "backend: a read keeps to its budget, and always makes progress") {
     store->commit(messages("t", std::nullopt, {"aaaa", "bbbb", "cccc", "dddd"}));
     CHECK(payloads(backend->read({}, {.messages = 2}, {})) == Strings{"aaaa", "bbbb"});
     CHECK(payloads(backend->read({}, {.bytes = 9}, {})) == Strings{"aaaa", "bbbb", "cccc"});
@@ -76,7 +78,7 @@ TEST_CASE_METHOD(Fixture, "backend: a read keeps to its budget, and always makes
     CHECK(payloads(backend->read({}, {.bytes = 1, .bodies = false}, {})) == Strings(4, "(none)"));
 }
 
-TEST_CASE_METHOD(Fixture, "backend: open ranges are read first, and a truncated read closes none past its end") {
+TEST_CASE_METHOD(BackendFixture, "backend: open ranges are read first, and a truncated read closes none past its end") {
     const auto entries = write(messages("t", "k", numbers(0, 6)));
     const auto at = [&](std::size_t i) { return entries.at(i).position; };
     const Cursor cursor{at(4), {{at(0), at(1)}, {at(3), at(3)}}};
@@ -85,7 +87,7 @@ TEST_CASE_METHOD(Fixture, "backend: open ranges are read first, and a truncated 
     CHECK(page.covered() == Ranges{{at(0), at(0)}});
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a late commit is read, and a rollback leaves no gap open") {
+TEST_CASE_METHOD(BackendFixture, "backend: a late commit is read, and a rollback leaves no gap open") {
     auto slow = store->begin();
     slow->enqueue(messages("t", "a", {"slow"}));
     store->commit(messages("t", "b", {"quick"}));
@@ -107,13 +109,16 @@ TEST_CASE_METHOD(Fixture, "backend: a late commit is read, and a rollback leaves
     CHECK(seen == (commits ? Strings{"quick", "slow"} : Strings{"quick"}));
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a repeated dedup key returns the first id until its window ends") {
+TEST_CASE_METHOD(BackendFixture, "backend: a repeated dedup key returns the first id until its window ends") {
     const Message message{.topic = "t", .payload = "x", .dedup_key = all_bytes()};
     store->begin()->enqueue({&message, 1});
     const auto first = store->commit({message}).at(0);
     CHECK(store->commit({message}).at(0) == first);
-    const auto ids = store->commit({{.topic = "other", .dedup_key = all_bytes()}, message, {"t"},
-                                    {.topic = "t", .dedup_key = "b"}, {.topic = "t", .dedup_key = "b"}});
+    const auto ids = store->commit({{.topic = "other", .dedup_key = all_bytes()},
+                                    message,
+                                    {"t"},
+                                    {.topic = "t", .dedup_key = "b"},
+                                    {.topic = "t", .dedup_key = "b"}});
     CHECK(ids[1] == first);
     CHECK(ids[3] == ids[4]);
     CHECK(std::set(ids.begin(), ids.end()).size() == 4);
@@ -126,10 +131,11 @@ TEST_CASE_METHOD(Fixture, "backend: a repeated dedup key returns the first id un
     CHECK(store->commit({message}).at(0) == first);
 }
 
-TEST_CASE_METHOD(Fixture, "backend: readers change only from the revision that was seen") {
+TEST_CASE_METHOD(BackendFixture, "backend: readers change only from the revision that was seen") {
     const auto seen = backend->catalog({});
     CHECK(seen.readers.at(0).reader == reader);
-    const std::array added{NewReader{{.id = 3, .route = "r", .generation = 2, .kind = "k", .patterns = {"*"}}, {9, {{2, 4}}}}};
+    const std::array added{
+        NewReader{{.id = 3, .route = "r", .generation = 2, .kind = "k", .patterns = {"*"}}, {9, {{2, 4}}}}};
     CHECK(backend->swap_readers(seen, added, {}, {}));
     CHECK_FALSE(backend->swap_readers(seen, {}, std::array{reader.id}, {}));
     const auto now = backend->catalog({});
@@ -143,7 +149,7 @@ TEST_CASE_METHOD(Fixture, "backend: readers change only from the revision that w
     CHECK_FALSE(backend->load(lease, {}));
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a lease has one owner until it expires or is released") {
+TEST_CASE_METHOD(BackendFixture, "backend: a lease has one owner until it expires or is released") {
     const auto first = acquire("a");
     const Claim rival{"b", 1h, {reader.id}, {reader.id}};
     CHECK(backend->heartbeat(rival, {}).empty());
@@ -164,7 +170,7 @@ TEST_CASE_METHOD(Fixture, "backend: a lease has one owner until it expires or is
     CHECK(state().cursor == Cursor{});
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a checkpoint comes back whole, and a fence serves once") {
+TEST_CASE_METHOD(BackendFixture, "backend: a checkpoint comes back whole, and a fence serves once") {
     const auto lease = acquire("me");
     const auto stale = backend->load(lease, {}).value().fence;
     auto fence = backend->load(lease, {}).value().fence;
@@ -178,7 +184,7 @@ TEST_CASE_METHOD(Fixture, "backend: a checkpoint comes back whole, and a fence s
     CHECK(state().parked == checkpoint.parked);
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a lane is due when its head is") {
+TEST_CASE_METHOD(BackendFixture, "backend: a lane is due when its head is") {
     const auto e = write({{"t", "a", "a1"}, {"t", "b", "b1"}, {"t", "a", "a2"}, {"t", "b", "b2"}, {"u", "a", "u1"}});
     apply({.hold = {{e[1].position, e[1].lane, 1, 1h, "slow"}, waiting(e[2]), waiting(e[3]), dead(e[4])}});
     CHECK(due() == Strings{"a2"});
@@ -207,7 +213,8 @@ TEST_CASE_METHOD(Fixture, "backend: a lane is due when its head is") {
     CHECK(page.states[1].due);
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a held copy outlives the log, and only dead ones are replayed or discarded") {
+TEST_CASE_METHOD(BackendFixture,
+                 "backend: a held copy outlives the log, and only dead ones are replayed or discarded") {
     const auto sent = awkward_messages("t").back();
     const auto e = write({sent, sent, sent});
     apply({.hold = {waiting(e[0]), waiting(e[1]), waiting(e[2])}});
@@ -239,7 +246,7 @@ TEST_CASE_METHOD(Fixture, "backend: a held copy outlives the log, and only dead 
     CHECK(backend->repair({}) == 0);
 }
 
-TEST_CASE_METHOD(Fixture, "backend: nothing is erased once the readers have changed") {
+TEST_CASE_METHOD(BackendFixture, "backend: nothing is erased once the readers have changed") {
     const auto e = write(messages("t", "k", numbers(0, 4)));
     const auto seen = backend->catalog({});
     CHECK(backend->erase(seen, Ranges::of({e[0].position, e[2].position}), {}) == 2);
@@ -248,7 +255,7 @@ TEST_CASE_METHOD(Fixture, "backend: nothing is erased once the readers have chan
     CHECK(retained(*backend) == Strings{"1", "3"});
 }
 
-TEST_CASE_METHOD(Fixture, "backend: a call ends on a stop request, and the next one works") {
+TEST_CASE_METHOD(BackendFixture, "backend: a call ends on a stop request, and the next one works") {
     const std::stop_source stopped;
     std::stop_source{stopped}.request_stop();
     CHECK_THROWS_AS(backend->read({}, {}, stopped.get_token()), StoreError);

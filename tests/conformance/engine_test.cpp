@@ -6,7 +6,7 @@ using namespace support;
 
 namespace {
 
-struct Fixture {
+struct EngineFixture {
     [[nodiscard]] Instance run(RouteOptions route = {}, OutboxOptions options = {}) const {
         return {store->connect(), publisher, std::move(route), std::move(options)};
     }
@@ -20,7 +20,7 @@ constexpr LeaseOptions brisk{.ttl = 1s, .renew_margin = 100ms};
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "engine: an open transaction stalls nobody, and arrives only if it commits") {
+TEST_CASE_METHOD(EngineFixture, "engine: an open transaction stalls nobody, and arrives only if it commits") {
     const auto app = run();
     auto slow = store->begin();
     slow->enqueue(messages("t", "a", {"slow"}));
@@ -34,7 +34,7 @@ TEST_CASE_METHOD(Fixture, "engine: an open transaction stalls nobody, and arrive
     CHECK(publisher->payloads() == (commits ? Strings{"quick", "slow", "last"} : Strings{"quick", "last"}));
 }
 
-TEST_CASE_METHOD(Fixture, "engine: a commit is delivered without the poller") {
+TEST_CASE_METHOD(EngineFixture, "engine: a commit is delivered without the poller") {
     const auto app = run({}, {.poller = {.enabled = false}});
     for (std::size_t i = 1; i <= 5; ++i) {
         store->commit(messages("t", "k", {"x"}));
@@ -42,7 +42,7 @@ TEST_CASE_METHOD(Fixture, "engine: a commit is delivered without the poller") {
     }
 }
 
-TEST_CASE_METHOD(Fixture, "engine: a dead message holds its own lane until it is replayed or discarded") {
+TEST_CASE_METHOD(EngineFixture, "engine: a dead message holds its own lane until it is replayed or discarded") {
     publisher->script(failing("2", Outcome::rejected));
     auto app = run();
     const auto ids = store->commit(messages("t", "k", {"1", "2", "3"}));
@@ -67,7 +67,7 @@ TEST_CASE_METHOD(Fixture, "engine: a dead message holds its own lane until it is
     CHECK(app.recovers());
 }
 
-TEST_CASE_METHOD(Fixture, "engine: a route may let a key go on past a dead message") {
+TEST_CASE_METHOD(EngineFixture, "engine: a route may let a key go on past a dead message") {
     publisher->script(failing("2", Outcome::retry));
     auto app = run({.max_attempts = 2, .backoff = {.first = 10ms}, .on_dead = OnDead::continue_lane});
     store->commit(messages("t", "k", {"1", "2", "3"}));
@@ -78,7 +78,7 @@ TEST_CASE_METHOD(Fixture, "engine: a route may let a key go on past a dead messa
     CHECK(publisher->payloads() == Strings{"1", "3", "2"});
 }
 
-TEST_CASE_METHOD(Fixture, "engine: more held lanes than the relay keeps in view stay in order") {
+TEST_CASE_METHOD(EngineFixture, "engine: more held lanes than the relay keeps in view stay in order") {
     publisher->script([](const Entry& e) { return e.payload == "late" ? Result{} : Result{nullptr, Outcome::retry}; });
     auto app = run({.max_attempts = 1});
     store->commit(keyed("t", numbers(0, 1500)));
@@ -96,7 +96,8 @@ TEST_CASE_METHOD(Fixture, "engine: more held lanes than the relay keeps in view 
     CHECK(lane == Strings{"7", "late"});
 }
 
-TEST_CASE_METHOD(Fixture, "engine: of pending, retrying, waiting, dead, unrouted and delivered, only the last goes") {
+TEST_CASE_METHOD(EngineFixture,
+                 "engine: of pending, retrying, waiting, dead, unrouted and delivered, only the last goes") {
     publisher->script([](const Entry& entry) {
         if (entry.payload == "dead") return Result{nullptr, Outcome::rejected};
         return entry.payload == "retrying" ? Result{nullptr, Outcome::retry} : Result{};
@@ -106,8 +107,12 @@ TEST_CASE_METHOD(Fixture, "engine: of pending, retrying, waiting, dead, unrouted
     app.box.add_route("r", publisher, {.topics = {"t", "both"}, .max_attempts = 1000, .backoff = {.cap = 1s}});
     app.box.add_route("down", second, {.topics = {"both"}});
     app.box.start();
-    store->commit({{"both", "p", "pending"}, {"t", "r", "retrying"}, {"t", "d", "dead"}, {"t", "d", "waiting"},
-                   {"nobody", "u", "unrouted"}, {"t", "ok", "delivered"}});
+    store->commit({{"both", "p", "pending"},
+                   {"t", "r", "retrying"},
+                   {"t", "d", "dead"},
+                   {"t", "d", "waiting"},
+                   {"nobody", "u", "unrouted"},
+                   {"t", "ok", "delivered"}});
     REQUIRE(arrives(*publisher, 2));
     const auto backend = store->connect();
     REQUIRE(eventually([&] { return retained(*backend) == Strings{"pending", "unrouted"}; }));
@@ -125,7 +130,7 @@ TEST_CASE_METHOD(Fixture, "engine: of pending, retrying, waiting, dead, unrouted
     CHECK(eventually([&] { return app.seen->purged == 6; }));
 }
 
-TEST_CASE_METHOD(Fixture, "engine: a delivered message stays for the retention, and a dead one unless asked") {
+TEST_CASE_METHOD(EngineFixture, "engine: a delivered message stays for the retention, and a dead one unless asked") {
     publisher->script(failing("bad", Outcome::rejected));
     const bool asked = GENERATE(false, true);
     const auto age = asked ? std::optional<Duration>{1ms} : std::nullopt;
@@ -135,7 +140,7 @@ TEST_CASE_METHOD(Fixture, "engine: a delivered message stays for the retention, 
     CHECK(retained(*store->connect()).size() == 3);
 }
 
-TEST_CASE_METHOD(Fixture, "engine: a new route must say where to start only if it overlaps retained messages") {
+TEST_CASE_METHOD(EngineFixture, "engine: a new route must say where to start only if it overlaps retained messages") {
     const auto first = run({.topics = {"a"}});
     store->commit({{"b", "k", "unrouted 1"}, {"a", "k", "shared"}, {"b", "k", "unrouted 2"}});
     auto open = store->begin();
@@ -158,7 +163,7 @@ TEST_CASE_METHOD(Fixture, "engine: a new route must say where to start only if i
     CHECK(second->payloads() == expected);
 }
 
-TEST_CASE_METHOD(Fixture, "engine: widening during a rolling deploy loses and repeats nothing") {
+TEST_CASE_METHOD(EngineFixture, "engine: widening during a rolling deploy loses and repeats nothing") {
     auto old = run({.topics = {"a"}});
     store->commit({{"a", "k", "a1"}, {"b", "k", "b1"}});
     REQUIRE(arrives(*publisher, 1));
@@ -172,7 +177,7 @@ TEST_CASE_METHOD(Fixture, "engine: widening during a rolling deploy loses and re
     CHECK_NOTHROW(run({.topics = {"a"}}));
 }
 
-TEST_CASE_METHOD(Fixture, "engine: only an explicit command narrows a route or changes its shape") {
+TEST_CASE_METHOD(EngineFixture, "engine: only an explicit command narrows a route or changes its shape") {
     struct Other final : Publisher {
         [[nodiscard]] std::string kind() const override { return "other"; }
         std::unique_ptr<Session> open(const SessionContext&) override { throw Error{"unused"}; }
@@ -188,7 +193,7 @@ TEST_CASE_METHOD(Fixture, "engine: only an explicit command narrows a route or c
     CHECK_NOTHROW(run({.topics = {"a"}}));
 }
 
-TEST_CASE_METHOD(Fixture, "engine: a clean stop hands over at once, with no duplicates") {
+TEST_CASE_METHOD(EngineFixture, "engine: a clean stop hands over at once, with no duplicates") {
     const OutboxOptions patient{.lease = {.ttl = 10min}};
     auto owner = run({}, patient);
     const Instance standby{store->connect(), second, {}, patient};
@@ -202,7 +207,7 @@ TEST_CASE_METHOD(Fixture, "engine: a clean stop hands over at once, with no dupl
     CHECK(second->payloads() == Strings{"after"});
 }
 
-TEST_CASE_METHOD(Fixture, "engine: partitions spread over the instances as they come and go") {
+TEST_CASE_METHOD(EngineFixture, "engine: partitions spread over the instances as they come and go") {
     const auto one = run({.partitions = 5}, {.lease = brisk});
     REQUIRE(eventually([&] { return one.seen->leases == 5; }));
     {
@@ -216,7 +221,7 @@ TEST_CASE_METHOD(Fixture, "engine: partitions spread over the instances as they 
     CHECK(eventually([&] { return one.seen->leases == 5; }));
 }
 
-TEST_CASE_METHOD(Fixture, "engine: with the relay off a route is registered, and health says nobody runs it") {
+TEST_CASE_METHOD(EngineFixture, "engine: with the relay off a route is registered, and health says nobody runs it") {
     const auto app = run({}, {.relay = {.enabled = false}});
     CHECK(app.complains_of("route r has no owner"));
     CHECK(app.seen->leases == 0);

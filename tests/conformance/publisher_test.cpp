@@ -12,8 +12,8 @@ namespace {
 const std::string poison(30'000, 'x');
 
 /// A destination that rejects `poison`, and a way to see what reached it.
-struct Fixture {
-    Fixture() {
+struct DestinationFixture {
+    DestinationFixture() {
         if (GENERATE(false, true)) {
             topic = KafkaAdmin{}.create_topic({{"max.message.bytes", "20000"}}, 2);
             publisher = std::make_shared<KafkaPublisher>(KafkaOptions{.brokers = brokers()});
@@ -73,12 +73,13 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "publisher: a lane arrives in order") {
+TEST_CASE_METHOD(DestinationFixture, "publisher: a lane arrives in order") {
     CHECK(send(messages(topic, "k", numbers(0, 3000))) == std::vector(3000, Outcome::delivered));
     CHECK(shows("k", numbers(0, 3000)));
 }
 
-TEST_CASE_METHOD(Fixture, "publisher: nothing overtakes a rejected message, wherever it stands in its lane") {
+TEST_CASE_METHOD(DestinationFixture,
+                 "publisher: nothing overtakes a rejected message, wherever it stands in its lane") {
     // Kafka takes any first sequence number from a new producer, so the first places are the dangerous ones.
     for (const int place : {0, 0, 1, 1, 2, 500}) {
         CAPTURE(place);
@@ -96,7 +97,8 @@ TEST_CASE_METHOD(Fixture, "publisher: nothing overtakes a rejected message, wher
     }
 }
 
-TEST_CASE_METHOD(Fixture, "publisher: a rejected message fails no other lane, and one with no key fails nothing") {
+TEST_CASE_METHOD(DestinationFixture,
+                 "publisher: a rejected message fails no other lane, and one with no key fails nothing") {
     auto all = keyed(topic, numbers(0, 300));
     for (auto& message : messages(topic, std::nullopt, numbers(0, 10))) all.push_back(message);
     std::vector expected(all.size(), Outcome::delivered);

@@ -4,6 +4,8 @@
 // gives a value that survives being written and read again. The fuzzer and the seeded tests both run these.
 
 #include "kafka/receipt.hpp"
+#include "redis/layout.hpp"
+#include "redis/url.hpp"
 
 #include <outbox/detail/intent.hpp>
 #include <outbox/patterns.hpp>
@@ -53,12 +55,32 @@ inline std::map<std::string, Parser> parsers() {
         return pattern.empty() || topic.starts_with(reserved_prefix) || !matches(pattern, topic) ||
                matches(pattern.substr(0, pattern.size() - 1) + '*', topic);
     };
+    const auto read_entry = [](std::string_view bytes) {
+        const auto entry = redis::decode_entry(1, bytes);
+        if (!entry) throw FormatError{"damaged"};
+        return std::pair{entry->id, entry->message()};
+    };
+    const auto write_entry = [](const std::pair<Uuid, Message>& entry) {
+        return std::string(8, '\0') + redis::encode_entry(entry.first, entry.second);
+    };
+    const auto url_property = [](std::string_view text) {
+        try {
+            return !redis::Url{"redis://" + std::string{text}}.seeds.empty();
+        } catch (const ConfigError&) {
+            return true;
+        }
+    };
     return {
+        {"redis-entry", codec(std::pair{id, Message{"t", "k", "p", {{"a", "b"}}}}, read_entry, write_entry)},
+        {"redis-reader",
+         codec(Reader{1, "r", 2, 3, 4, "k", {"a*"}, {"ab"}}, redis::decode_reader, redis::encode_reader)},
+        {"redis-url", {url_property, "u:p%40@a:1,[::1]:2/3"}},
         {"ranges", codec(ranges, decode_ranges, encode_ranges)},
         {"parked", codec(parked, decode_parked, encode_parked)},
         {"headers", codec(std::vector<Header>{{"a", "b"}, {"c"}}, decode_headers, write_headers)},
-        {"intent", codec(Intent{"r", {{{9, ranges}, parked}, {{3, -3, 2, std::nullopt, "why", true}, {4, 7}}, {{5, 6}}}},
-                         decode_intent, encode_intent)},
+        {"intent",
+         codec(Intent{"r", {{{9, ranges}, parked}, {{3, -3, 2, std::nullopt, "why", true}, {4, 7}}, {{5, 6}}}},
+               decode_intent, encode_intent)},
         {"uuid", codec(id, Uuid::parse, std::mem_fn(&Uuid::text))},
         {"receipt", codec(kafka::Receipt{"t", 1, 2, id}, kafka::Receipt::decode, std::mem_fn(&kafka::Receipt::encode))},
         {"pattern", {pattern_property, "a*b*ca.b.c"}},

@@ -47,7 +47,7 @@ private:
     bool intended_ = false;
 };
 
-struct Fixture : KafkaFixture {
+struct NumberedFixture : KafkaFixture {
     using KafkaFixture::KafkaFixture;
 
     void write(int count) {
@@ -69,12 +69,14 @@ struct Fixture : KafkaFixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "exactly-once: a crash at any point of a transaction repeats nothing") {
+TEST_CASE_METHOD(NumberedFixture, "exactly-once: a crash at any point of a transaction repeats nothing") {
     const auto trap = std::make_shared<Trap>(store->connect());
     const Instance app{trap, kafka(), once};
     for (const auto moment : {Moment::before_intent, Moment::after_intent, Moment::before_apply, Moment::after_apply}) {
         expect_each_once();
-        REQUIRE(eventually([&] { return app.seen->delivered >= 1 && store->connect()->catalog({}).readers.at(0).cursor.high_water == sent; }));
+        REQUIRE(eventually([&] {
+            return app.seen->delivered >= 1 && store->connect()->catalog({}).readers.at(0).cursor.high_water == sent;
+        }));
         const int before = trap->sprung;
         trap->armed = moment;
         write(50);
@@ -83,7 +85,7 @@ TEST_CASE_METHOD(Fixture, "exactly-once: a crash at any point of a transaction r
     expect_each_once();
 }
 
-TEST_CASE_METHOD(Fixture, "exactly-once: a token outlasts retention and compaction while its relay is off") {
+TEST_CASE_METHOD(NumberedFixture, "exactly-once: a token outlasts retention and compaction while its relay is off") {
     const KafkaOptions options{.brokers = brokers(),
                                .transactions_topic = admin.create_topic({{"cleanup.policy", "compact"},
                                                                          {"retention.ms", "1"},
@@ -104,27 +106,30 @@ TEST_CASE_METHOD(Fixture, "exactly-once: a token outlasts retention and compacti
     const Instance neighbour{neighbour_store->connect(), publisher, once};
     const auto other_topic = admin.create_topic();
     std::size_t tokens = 1;
-    REQUIRE(eventually([&] {
-        neighbour_store->commit(messages(other_topic, "k", {"x"}));
-        REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
-        TopicReader kept{options.transactions_topic, 1};
-        eventually([&] { return kept.records(), false; }, 300ms);
-        return ++tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
-    }, 90s));
+    REQUIRE(eventually(
+        [&] {
+            neighbour_store->commit(messages(other_topic, "k", {"x"}));
+            REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
+            TopicReader kept{options.transactions_topic, 1};
+            eventually([&] { return kept.records(), false; }, 300ms);
+            return ++tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
+        },
+        90s));
     const Instance app{store->connect(), publisher, once};
     expect_each_once();
 }
 
-TEST_CASE_METHOD(Fixture, "exactly-once: a transactions topic that would forget is refused") {
+TEST_CASE_METHOD(NumberedFixture, "exactly-once: a transactions topic that would forget is refused") {
     const KafkaOptions options{.brokers = brokers(), .transactions_topic = admin.create_topic()};
     const Instance app{store->connect(), std::make_shared<KafkaPublisher>(options), once};
     CHECK(app.complains_of("cleanup.policy=compact"));
     Outbox box{store->connect()};
-    CHECK_THROWS_WITH(box.add_route("x", std::make_shared<RecordingPublisher>(), once), ContainsSubstring("exactly_once"));
+    CHECK_THROWS_WITH(box.add_route("x", std::make_shared<RecordingPublisher>(), once),
+                      ContainsSubstring("exactly_once"));
 }
 
 TEST_CASE("exactly-once: dead messages, their replay, and bad topics repeat nothing") {
-    Fixture f{KafkaSettings{{"max.message.bytes", "50000"}}};
+    NumberedFixture f{KafkaSettings{{"max.message.bytes", "50000"}}};
     const Strings bad{unique_name(), f.admin.create_topic()};
     f.admin.forbid(bad[1], RD_KAFKA_ACL_OPERATION_WRITE, true);
     f.write(500);
@@ -153,7 +158,7 @@ TEST_CASE("exactly-once: dead messages, their replay, and bad topics repeat noth
     }
 }
 
-TEST_CASE_METHOD(Fixture, "exactly-once: switching it on and off loses nothing, even with an intent pending") {
+TEST_CASE_METHOD(NumberedFixture, "exactly-once: switching it on and off loses nothing, even with an intent pending") {
     for (const bool on : {false, true, false, true}) {
         write(200);
         const Instance app{store->connect(), kafka(), {.exactly_once = on}};
@@ -172,7 +177,8 @@ TEST_CASE_METHOD(Fixture, "exactly-once: switching it on and off loses nothing, 
     CHECK(reader.firsts() == numbers(0, sent));
 }
 
-TEST_CASE_METHOD(Fixture, "kafka: a relay frozen past its lease wakes to find its writes refused, and stops sending") {
+TEST_CASE_METHOD(NumberedFixture,
+                 "kafka: a relay frozen past its lease wakes to find its writes refused, and stops sending") {
     const bool exactly_once = GENERATE(false, true);
     Strings command{"outboxctl", "relay"};
     if (exactly_once) command.emplace_back("--exactly-once");

@@ -38,8 +38,9 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: keys go to the partitions that Java's pro
     auto keys = numbers(0, 300);
     keys.insert(keys.end(), {"", "a", "ab", "abc", "h\xc3\xa9llo", std::string(200, 'z')});
     const auto theirs = admin.create_topic();
-    run({"java", "-Dfile.encoding=UTF-8", "-cp", variable("OUTBOX_KAFKA_JARS") + "/*", "org.apache.kafka.tools.ConsoleProducer",
-         "--bootstrap-server", brokers(), "--topic", theirs, "--reader-property", "parse.key=true"},
+    run({"java", "-Dfile.encoding=UTF-8", "-cp", variable("OUTBOX_KAFKA_JARS") + "/*",
+         "org.apache.kafka.tools.ConsoleProducer", "--bootstrap-server", brokers(), "--topic", theirs,
+         "--reader-property", "parse.key=true"},
         {}, detail::join(keys, "\tx\n") + "\tx\n");
     const Instance app{store->connect(), kafka()};
     store->commit(keyed(topic, keys));
@@ -62,7 +63,7 @@ TEST_CASE("kafka: an oversized record and an undecodable row die alone, and only
                                     {f.topic, "damaged", "damage me"},
                                     {f.topic, "damaged", "after"}});
     const auto ids = f.store->commit(all);
-    damage(*f.store, ids[1503]);
+    damage(*f.store, 1504);
     Instance app{f.store->connect(), kafka()};
     REQUIRE(f.reader.reaches(3001));
     REQUIRE(app.has_dead(2));
@@ -106,14 +107,21 @@ TEST_CASE("kafka: a topic that rejects everything is parked, and holds no other"
     CHECK(app.seen->opened == 0);
 }
 
-TEST_CASE_METHOD(KafkaFixture, "kafka: topics missing or forbidden for a minute hold only themselves, then arrive in order") {
+namespace {
+
+void outlast_bad_topics(const std::string& kind) {
+    const auto store = make_store(kind);
+    KafkaAdmin admin;
+    const auto topic = admin.create_topic();
+    TopicReader reader{topic};
     const Strings bad{unique_name(), admin.create_topic(), admin.create_topic()};
     admin.forbid(bad[1], RD_KAFKA_ACL_OPERATION_ALL, true);
     admin.forbid(bad[2], RD_KAFKA_ACL_OPERATION_WRITE, true);
     const Instance app{store->connect(), kafka({{"allow.auto.create.topics", "false"}}), {.max_attempts = 1}};
     int sent = 0;
     for (const auto end = std::chrono::steady_clock::now() + 1min; std::chrono::steady_clock::now() < end; sent += 10) {
-        for (const auto& each : {bad[0], bad[1], bad[2], topic}) store->commit(messages(each, "k", numbers(sent, sent + 10)));
+        for (const auto& each : {bad[0], bad[1], bad[2], topic})
+            store->commit(messages(each, "k", numbers(sent, sent + 10)));
         REQUIRE(reader.reaches(static_cast<std::size_t>(sent) + 10, 15));
         std::this_thread::sleep_for(500ms);
     }
@@ -130,6 +138,16 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: topics missing or forbidden for a minute 
     }
     CHECK(app.seen->dead + app.seen->opened == 0);
     CHECK(app.recovers());
+}
+
+}  // namespace
+
+// Two tests, so that their minutes can pass side by side.
+TEST_CASE("kafka: topics missing or forbidden for a minute hold only themselves, on PostgreSQL", "[slow]") {
+    outlast_bad_topics("postgres");
+}
+TEST_CASE("kafka: topics missing or forbidden for a minute hold only themselves, on Redis", "[slow]") {
+    outlast_bad_topics("redis");
 }
 
 TEST_CASE_METHOD(KafkaFixture, "kafka: a standby takes over within 5 s of a crash", "[alone]") {

@@ -10,8 +10,8 @@ using namespace support;
 
 namespace {
 
-struct Fixture {
-    Fixture() { rd_kafka_mock_topic_create(cluster.get(), "t", 12, 1); }
+struct MockedFixture {
+    MockedFixture() { rd_kafka_mock_topic_create(cluster.get(), "t", 12, 1); }
 
     std::unique_ptr<Store> store = each_real_store();
     KafkaHandle host = kafka_client(RD_KAFKA_PRODUCER, {{"bootstrap.servers", ""}});
@@ -22,7 +22,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "kafka (mock): after a fatal producer error the rest is resent with the same ids") {
+TEST_CASE_METHOD(MockedFixture, "kafka (mock): after a fatal producer error the rest is resent with the same ids") {
     constexpr std::int16_t produce = 0;
     constexpr auto fine = RD_KAFKA_RESP_ERR_NO_ERROR;
     const std::array errors{fine, fine, fine, RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED};

@@ -6,7 +6,8 @@
 
 using namespace support;
 
-TEST_CASE_METHOD(KafkaFixture, "kafka: a broker outage costs no attempts and no messages, and heals unaided", "[alone]") {
+TEST_CASE_METHOD(KafkaFixture, "kafka: a broker outage costs no attempts and no messages, and heals unaided",
+                 "[alone]") {
     const RouteOptions route{.max_attempts = 3};
     const OutboxOptions ticking{.poller = {.interval = 100ms}};
     // Three outboxes share the outage: one whose relay is killed, one with many messages, one with a single message.
@@ -45,7 +46,9 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: one key stays in order through a broker f
         .brokers = brokers(),
         .settings = {{"request.timeout.ms", "500"}, {"socket.timeout.ms", "1000"}, {"batch.num.messages", "2"}},
         .topic_timeout = 2s};
-    const Instance app{store->connect(), std::make_shared<KafkaPublisher>(impatient), {.max_attempts = 1},
+    const Instance app{store->connect(),
+                       std::make_shared<KafkaPublisher>(impatient),
+                       {.max_attempts = 1},
                        {.breaker = {.stall_timeout = 3s, .open_time = 500ms}}};
     store->commit(messages(topic, "k", numbers(0, 10)));
     REQUIRE(reader.reaches(10));
@@ -59,7 +62,8 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: one key stays in order through a broker f
     CHECK(app.seen->dead == 0);
 }
 
-TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in flight, stop is on time and loses nothing", "[alone]") {
+TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in flight, stop is on time and loses nothing",
+                 "[alone]") {
     const bool broker_is_gone = GENERATE(true, false);
     auto server = Server::shared(broker_is_gone ? "kafka" : kind_of(*store));
     auto app = std::make_unique<Instance>(store->connect(), kafka());
@@ -79,7 +83,7 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in fli
     CHECK(reader.firsts() == numbers(0, 50'000));
 }
 
-TEST_CASE("kafka: a topic that lacks a leader is parked, and gives its room to the others") {
+TEST_CASE("kafka: a topic that lacks a leader is parked, and gives its room to the others", "[slow]") {
     Server cluster{"kafka", {"3"}};
     const auto servers = loopback(cluster.port("1/port"));
     KafkaAdmin admin{servers};

@@ -33,7 +33,7 @@ struct Follower {
     Strings seen{};
 };
 
-struct Fixture {
+struct TwoSessionsFixture {
     PostgresStore store;
     Sql one = store.session();
     Sql two = store.session();
@@ -42,7 +42,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "postgres: what is rolled back to a savepoint never arrives, and the rest does") {
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: what is rolled back to a savepoint never arrives, and the rest does") {
     const Instance app{store.connect(), publisher};
     one("BEGIN; SAVEPOINT s");
     one.enqueue("t", "a", "undone");
@@ -58,7 +58,7 @@ TEST_CASE_METHOD(Fixture, "postgres: what is rolled back to a savepoint never ar
     CHECK(eventually([&] { return store.sql("SELECT open = '' AND high_water = 4 FROM @.readers") == "t"; }));
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: order follows the key's lock, not the transaction id") {
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: order follows the key's lock, not the transaction id") {
     one("CREATE TABLE @.rows (k text PRIMARY KEY); INSERT INTO @.rows VALUES ('K')");
     one("BEGIN; INSERT INTO @.rows VALUES ('first write')");
     two("BEGIN; SELECT FROM @.rows WHERE k = 'K' FOR UPDATE; SELECT @.enqueue_text('t', 'K', 'T2'); COMMIT");
@@ -68,8 +68,10 @@ TEST_CASE_METHOD(Fixture, "postgres: order follows the key's lock, not the trans
     CHECK(publisher->payloads() == Strings{"T2", "T1"});
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: writers that commit out of order and roll back are read whole and in order") {
-    one("CREATE TABLE @.counters (k integer PRIMARY KEY, n integer); INSERT INTO @.counters SELECT generate_series(0, 7), 0");
+TEST_CASE_METHOD(TwoSessionsFixture,
+                 "postgres: writers that commit out of order and roll back are read whole and in order") {
+    one("CREATE TABLE @.counters (k integer PRIMARY KEY, n integer); INSERT INTO @.counters SELECT generate_series(0, "
+        "7), 0");
     const Instance app{store.connect(), publisher, {}, {.relay = {.batch_size = 7}}};
     const auto write = [&](unsigned seed) {
         std::mt19937 random{seed};
@@ -77,7 +79,8 @@ TEST_CASE_METHOD(Fixture, "postgres: writers that commit out of order and roll b
         for (int i = 0; i < 150; ++i) {
             const auto key = std::to_string(random() % 8);
             sql.enqueue("t", key, sql("BEGIN; UPDATE @.counters SET n = n + 1 WHERE k = " + key + " RETURNING n - 1"));
-            sql(detail::cat("SELECT pg_sleep(", random() % 4, " / 1000.0);", random() % 10 == 0 ? "ROLLBACK" : "COMMIT"));
+            sql(detail::cat("SELECT pg_sleep(", random() % 4, " / 1000.0);",
+                            random() % 10 == 0 ? "ROLLBACK" : "COMMIT"));
         }
     };
     std::vector<std::future<void>> writers;
@@ -92,12 +95,13 @@ TEST_CASE_METHOD(Fixture, "postgres: writers that commit out of order and roll b
     CHECK(publisher->deliveries().size() == total);
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: a position taken before the log is touched keeps its gap open") {
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a position taken before the log is touched keeps its gap open") {
     Follower follower{store.connect()};
     const auto position = one("BEGIN; SELECT nextval('@.positions')");
     two.enqueue("t", "k", "later");
     follower.linger();
-    one("INSERT INTO @.log (position, id, topic, payload) VALUES (" + position + ", gen_random_uuid(), 't', 'early'); COMMIT");
+    one("INSERT INTO @.log (position, id, topic, payload) VALUES (" + position +
+        ", gen_random_uuid(), 't', 'early'); COMMIT");
     CHECK(follower.settles());
     CHECK(follower.seen == Strings{"later", "early"});
 }
@@ -118,7 +122,8 @@ TEST_CASE("postgres: a prepared transaction keeps its gap open, also across a re
     CHECK(follower.seen == Strings{"later", "prepared"});
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: gaps pinned by an idle writer are not probed again, and health names it") {
+TEST_CASE_METHOD(TwoSessionsFixture,
+                 "postgres: gaps pinned by an idle writer are not probed again, and health names it") {
     store.options.long_transaction = 300ms;
     Follower follower{store.connect()};
     const auto pid = one("BEGIN; SELECT @.enqueue_text('t', 'k', 'idle'); SELECT pg_backend_pid()");
@@ -142,7 +147,7 @@ TEST_CASE_METHOD(Fixture, "postgres: gaps pinned by an idle writer are not probe
     CHECK(Strings(follower.seen.end() - 3, follower.seen.end()) == Strings{"idle", "idle too", "next"});
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: a sequence that was reset fails enqueue until it is repaired") {
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a sequence that was reset fails enqueue until it is repaired") {
     auto app = std::make_unique<Instance>(store.connect(), publisher, RouteOptions{},
                                           OutboxOptions{.purger = {.interval = 10ms, .retention = 0s}});
     store.commit(messages("t", "k", numbers(0, 10)));
@@ -201,7 +206,8 @@ TEST_CASE("postgres: nothing learned before a restart is written after it") {
     CHECK(backend->load(backend->heartbeat({"me", 1h, {}, {1}}, {}).at(0), {}));
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: a write that races with a takeover is refused, and a deaf relay blocks none") {
+TEST_CASE_METHOD(TwoSessionsFixture,
+                 "postgres: a write that races with a takeover is refused, and a deaf relay blocks none") {
     Proxy proxy{Server::shared("postgres").port()};
     const auto direct = store.connect();
     store.options.url = postgres_url(proxy.port());
@@ -228,7 +234,7 @@ TEST_CASE_METHOD(Fixture, "postgres: a write that races with a takeover is refus
     }
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: repair frees a lane whose dead head was deleted by hand") {
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: repair frees a lane whose dead head was deleted by hand") {
     publisher->script(failing("bad", Outcome::rejected));
     const Instance app{store.connect(), publisher, {}, {.repair = {.interval = 100ms}}};
     store.commit(messages("t", "k", {"bad", "next"}));
@@ -238,7 +244,7 @@ TEST_CASE_METHOD(Fixture, "postgres: repair frees a lane whose dead head was del
     CHECK(app.seen->repaired == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: a removed route's held messages are cleared away in batches") {
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a removed route's held messages are cleared away in batches") {
     publisher->script(failing("0", Outcome::rejected));
     Instance app{store.connect(), publisher};
     store.commit(messages("t", "k", numbers(0, 10)));
@@ -247,6 +253,33 @@ TEST_CASE_METHOD(Fixture, "postgres: a removed route's held messages are cleared
     CHECK(backend->expire(7, {}) == 0);
     app.box.remove_route("r");
     CHECK(backend->expire(7, {}) == 7);
-    CHECK(backend->expire(7, {}) == 4);
+    CHECK(backend->expire(7, {}) == 3);
+    CHECK(backend->expire(7, {}) == 1);
     CHECK(one("SELECT (SELECT count(*) FROM @.held) + (SELECT count(*) FROM @.lanes)") == "0");
+}
+
+TEST_CASE_METHOD(TwoSessionsFixture,
+                 "postgres: readers that share a backend get through pages that mix small and large rows") {
+    const auto backend = store.connect();
+    store.commit({{"t", "k", "small"}, {"t", "k", std::string(10'000, 'x')}});
+    const std::stop_source give_up;
+    const auto read = [&](Position after) {
+        for (int i = 0; i < 300; ++i)
+            backend->read({after}, {.messages = after == 0 ? 1U : 10U, .bytes = 1000}, give_up.get_token());
+    };
+    auto small = std::async(std::launch::async, read, 0);
+    auto first = std::async(std::launch::async, read, 1);
+    auto second = std::async(std::launch::async, read, 1);
+    for (auto* reader : {&small, &first, &second}) CHECK(reader->wait_for(30s) == std::future_status::ready);
+    std::stop_source{give_up}.request_stop();
+}
+
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: large messages are erased in several statements") {
+    one("SELECT @.enqueue_text('t', 'k', repeat('x', 1000000)) FROM generate_series(1, 100);"
+        "CREATE TABLE @.statements (); CREATE FUNCTION @.note() RETURNS trigger LANGUAGE plpgsql"
+        "    AS $$ BEGIN INSERT INTO @.statements DEFAULT VALUES; RETURN NULL; END $$;"
+        "CREATE TRIGGER note AFTER DELETE ON @.log EXECUTE FUNCTION @.note()");
+    const auto backend = store.connect();
+    CHECK(backend->erase(backend->catalog({}), {{1, 100}}, {}) == 100);
+    CHECK(one("SELECT count(*) FROM @.statements") == "4");
 }

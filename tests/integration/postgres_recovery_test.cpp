@@ -12,7 +12,9 @@ TEST_CASE("postgres: a dump with messages pending and held restores into a new c
     const auto topic = admin.create_topic({{"max.message.bytes", "50000"}});
     auto expected = numbers(0, 301);
     expected[90] = std::string(60'000, 'x');
-    const auto part = [&](int first, int end) { return messages(topic, "k", {expected.begin() + first, expected.begin() + end}); };
+    const auto part = [&](int first, int end) {
+        return messages(topic, "k", {expected.begin() + first, expected.begin() + end});
+    };
     PostgresStore old;
     {
         const Instance app{old.connect(), kafka(), route};
@@ -81,9 +83,10 @@ TEST_CASE("postgres: with a snapshot, a write and an enqueue held open, 1,000,00
     idle("BEGIN");
     idle.enqueue(topic, "idle", "x");
     // One position in twenty is taken and never used, which is all that a rollback leaves.
-    store.sql("INSERT INTO @.log (position, id, topic, key) SELECT nextval('@.positions') + "
-              "CASE WHEN n % 20 = 0 THEN 0 * nextval('@.positions') ELSE 0 END, gen_random_uuid(), '" + topic +
-              "', int4send(n % 10000) FROM generate_series(1, 1000000) AS n");
+    store.sql(
+        "INSERT INTO @.log (position, id, topic, key) SELECT nextval('@.positions') + "
+        "CASE WHEN n % 20 = 0 THEN 0 * nextval('@.positions') ELSE 0 END, gen_random_uuid(), '" +
+        topic + "', int4send(n % 10000) FROM generate_series(1, 1000000) AS n");
     {
         const Process relay{{"outboxctl", "relay"}, store.environment()};
         REQUIRE(eventually([&] { return admin.size(topic) >= 1'000'000; }, 2min));
@@ -92,7 +95,9 @@ TEST_CASE("postgres: with a snapshot, a write and an enqueue held open, 1,000,00
         CHECK(admin.size(topic) == 1'000'001);
     }
     // Probing each of the 50,000 gaps in every read would make some 12,000,000.
-    const auto probes = [&] { return std::stoll(store.sql("SELECT idx_scan FROM pg_stat_user_tables WHERE relid = '@.log'::regclass")); };
+    const auto probes = [&] {
+        return std::stoll(store.sql("SELECT idx_scan FROM pg_stat_user_tables WHERE relid = '@.log'::regclass"));
+    };
     REQUIRE(eventually([&] { return probes() > 50'000; }));
     CHECK(probes() < 1'500'000);
     snapshot("COMMIT");

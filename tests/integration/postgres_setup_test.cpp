@@ -18,9 +18,10 @@ TEST_CASE("postgres: 16 processes start at once on an empty database, and one re
 
     // What pg_dump holds, and an open writer besides.
     auto backup = store.session();
-    backup("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM @.positions, @.wake, @.barrier;"
-           "LOCK @.state, @.log, @.dedup, @.readers, @.candidates, @.held, @.lanes IN ACCESS SHARE MODE;"
-           "SELECT @.enqueue_text('t', 'k', 'never')");
+    backup(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM @.positions, @.wake, @.barrier;"
+        "LOCK @.state, @.log, @.dedup, @.readers, @.candidates, @.held, @.lanes IN ACCESS SHARE MODE;"
+        "SELECT @.enqueue_text('t', 'k', 'never')");
     for (auto& relay : relays) relay.signal(SIGTERM);
     for (auto& relay : relays) CHECK(relay.wait() == 0);
     const Process restarted{command, store.environment()};
@@ -36,19 +37,25 @@ TEST_CASE("postgres: the printed migration and grants are all that each role nee
     const Strings roles{name + " \"w\"", name + "_r", name + "_o"};
     auto admin = store.session();
     for (const auto& role : roles) admin("CREATE ROLE " + admin.connection().quote_name(role) + " LOGIN PASSWORD 'pw'");
-    const auto script = run({"outboxctl", "migrate", "--print", "--writer", roles[0], "--relay", roles[1], "--operator", roles[2]},
-                            store.environment());
-    run({"psql", "--quiet", "--single-transaction", "--set=ON_ERROR_STOP=1", "--file=-", store.options.url}, {}, script);
+    const auto script =
+        run({"outboxctl", "migrate", "--print", "--writer", roles[0], "--relay", roles[1], "--operator", roles[2]},
+            store.environment());
+    run({"psql", "--quiet", "--single-transaction", "--set=ON_ERROR_STOP=1", "--file=-", store.options.url}, {},
+        script);
     const auto log_in = [&](const std::string& role) {
-        store.options.url = detail::cat("host=127.0.0.1 dbname=postgres password=pw port=", Server::shared("postgres").port(),
-                                        " user='", role, "'");
+        store.options.url =
+            detail::cat("host=127.0.0.1 dbname=postgres password=pw port=", Server::shared("postgres").port(),
+                        " user='", role, "'");
     };
 
     log_in(roles[1]);
     const auto publisher = std::make_shared<RecordingPublisher>();
     publisher->script(failing("bad", Outcome::rejected));
-    const Instance app{store.connect(), publisher, {},
-                       {.purger = {.interval = 20ms, .retention = 0s}, .retention = {.interval = 20ms}, .repair = {.interval = 20ms}}};
+    const Instance app{
+        store.connect(),
+        publisher,
+        {},
+        {.purger = {.interval = 20ms, .retention = 0s}, .retention = {.interval = 20ms}, .repair = {.interval = 20ms}}};
     log_in(roles[0]);
     store.commit({{"t", "k", "bad"}, {.topic = "t", .key = "k", .dedup_key = "d"}});
     store.session().enqueue("t", "k", "x", "lock_key => true");
@@ -141,12 +148,14 @@ TEST_CASE("outboxctl: migrate and relay run from the environment, and SIGTERM st
     const auto topic = unique_name();
     store.session().enqueue(topic, "k", "the broker creates this topic");
     Process relay{{"outboxctl", "relay"}, store.environment()};
-    REQUIRE(eventually([&] { return store.sql("SELECT max(high_water) = 1 AND max(open::text) = '\\x' FROM @.readers") == "t"; }));
+    REQUIRE(eventually(
+        [&] { return store.sql("SELECT max(high_water) = 1 AND max(open::text) = '\\x' FROM @.readers") == "t"; }));
     CHECK(TopicReader{topic}.reaches(1));
     relay.signal(SIGTERM);
     CHECK(relay.wait() == 0);
     CHECK_THAT(relay.output(), ContainsSubstring("stopped"));
-    CHECK(store.sql("SELECT route || ' ' || patterns::text || ' ' || coalesce(owner, 'free') FROM @.readers") == "kafka {*} free");
+    CHECK(store.sql("SELECT route || ' ' || patterns::text || ' ' || coalesce(owner, 'free') FROM @.readers") ==
+          "kafka {*} free");
 }
 
 TEST_CASE("outboxctl: a mistake gets one clear line and a failing exit code") {

@@ -8,7 +8,7 @@ using namespace support;
 
 namespace {
 
-struct Fixture {
+struct WakingFixture {
     /// With no poller and no fallback to speak of, only a notification brings a message promptly.
     [[nodiscard]] Instance deaf_to_polls() {
         store.options.fallback_poll = 1h;
@@ -19,7 +19,9 @@ struct Fixture {
         return eventually([&] { return flag_is_set(); });
     }
 
-    [[nodiscard]] bool flag_is_set() { return sql("SELECT last_value > date_part('epoch', now()) * 1000 FROM @.wake") == "t"; }
+    [[nodiscard]] bool flag_is_set() {
+        return sql("SELECT last_value > date_part('epoch', now()) * 1000 FROM @.wake") == "t";
+    }
 
     bool delivers() {
         const auto before = publisher->deliveries().size();
@@ -46,7 +48,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "postgres: writers notify only while a relay sleeps", "[alone]") {
+TEST_CASE_METHOD(WakingFixture, "postgres: writers notify only while a relay sleeps", "[alone]") {
     const auto write = [&](int count, const std::string& more = "") {
         return notifications_during([&] {
             for (int i = 0; i < count; ++i) sql.enqueue("t", "k", "x", more);
@@ -62,7 +64,7 @@ TEST_CASE_METHOD(Fixture, "postgres: writers notify only while a relay sleeps", 
     CHECK(asleep());
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: a writer that enqueued before the relay slept is not left to the poller") {
+TEST_CASE_METHOD(WakingFixture, "postgres: a writer that enqueued before the relay slept is not left to the poller") {
     auto early = store.session();
     early("BEGIN");
     early.enqueue("t", "k", "silent");
@@ -72,7 +74,7 @@ TEST_CASE_METHOD(Fixture, "postgres: a writer that enqueued before the relay sle
     CHECK(arrives(*publisher, 1, 2s));
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: when the listener is cut off, polling delivers, and listening resumes") {
+TEST_CASE_METHOD(WakingFixture, "postgres: when the listener is cut off, polling delivers, and listening resumes") {
     Proxy proxy{Server::shared("postgres").port()};
     const auto name = unique_name();
     store.options.listen_url = postgres_url(proxy.port()) + "?application_name=" + name;
@@ -90,14 +92,14 @@ TEST_CASE_METHOD(Fixture, "postgres: when the listener is cut off, polling deliv
     CHECK(notifications_during([&] { CHECK(delivers()); }) == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: with listening off, relays poll and writers never notify") {
+TEST_CASE_METHOD(WakingFixture, "postgres: with listening off, relays poll and writers never notify") {
     store.options.listen = false;
     const Instance app{store.connect(), publisher, {}, {.poller = {.enabled = false}}};
     CHECK(notifications_during([&] { CHECK((delivers() && delivers())); }) == 0);
     CHECK_FALSE(flag_is_set());
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: writers and two relays work behind PgBouncer in transaction mode") {
+TEST_CASE_METHOD(WakingFixture, "postgres: writers and two relays work behind PgBouncer in transaction mode") {
     const Server pooler{"pgbouncer", {std::to_string(Server::shared("postgres").port())}};
     const bool direct_listener = GENERATE(true, false);
     if (direct_listener) store.options.listen_url = store.options.url;

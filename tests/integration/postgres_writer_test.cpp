@@ -14,7 +14,7 @@ template <class Transaction>
 concept Enqueues = requires(const PostgresWriter writer, Transaction transaction) { writer.enqueue(transaction, {}); };
 static_assert(Enqueues<pqxx::work> && !Enqueues<pqxx::nontransaction>);
 
-struct Fixture {
+struct WritingFixture {
     [[nodiscard]] std::vector<Message> stored() const {
         std::vector<Message> all;
         const auto page = store.connect()->read({}, {}, {});
@@ -29,8 +29,8 @@ struct Fixture {
         };
         Strings headers;
         for (const auto& [name, value] : message.headers) headers.push_back(bytes(name) + ", " + bytes(value));
-        return sql(detail::cat("SELECT @.enqueue(", sql.connection().quote(message.topic), ", ", bytes(message.key), ", ",
-                               bytes(message.payload), ", dedup_key => ", bytes(message.dedup_key),
+        return sql(detail::cat("SELECT @.enqueue(", sql.connection().quote(message.topic), ", ", bytes(message.key),
+                               ", ", bytes(message.payload), ", dedup_key => ", bytes(message.dedup_key),
                                ", headers => ARRAY[", detail::join(headers), "]::bytea[])"));
     }
 
@@ -54,7 +54,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "postgres: the SQL functions store what the C++ writer does") {
+TEST_CASE_METHOD(WritingFixture, "postgres: the SQL functions store what the C++ writer does") {
     auto expected = awkward_messages("t");
     for (const auto& message : expected) {
         const auto id = through_sql(message);
@@ -66,10 +66,12 @@ TEST_CASE_METHOD(Fixture, "postgres: the SQL functions store what the C++ writer
     store.commit({expected.back(), expected.back()});
     expected.insert(expected.end(), 2, Message{expected.back()});
     CHECK(stored() == expected);
-    CHECK(sql.enqueue("t", "k", "1", "dedup_key => 'd'") == store.commit({{.topic = "t", .dedup_key = "d"}}).at(0).text());
+    CHECK(sql.enqueue("t", "k", "1", "dedup_key => 'd'") ==
+          store.commit({{.topic = "t", .dedup_key = "d"}}).at(0).text());
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: C++ and SQL refuse the same messages, and C++ leaves the transaction usable") {
+TEST_CASE_METHOD(WritingFixture,
+                 "postgres: C++ and SQL refuse the same messages, and C++ leaves the transaction usable") {
     const std::vector<std::pair<Message, std::string>> cases{
         {{""}, "a topic must be"},
         {{" "}, "a topic must be"},
@@ -102,7 +104,8 @@ TEST_CASE_METHOD(Fixture, "postgres: C++ and SQL refuse the same messages, and C
     CHECK(stored().size() == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: a racing repeat waits for the first, and takes its place if that rolls back") {
+TEST_CASE_METHOD(WritingFixture,
+                 "postgres: a racing repeat waits for the first, and takes its place if that rolls back") {
     const std::vector<Message> message{{.topic = "t", .dedup_key = "d"}};
     auto first = store.begin();
     first->enqueue(message);
@@ -115,7 +118,7 @@ TEST_CASE_METHOD(Fixture, "postgres: a racing repeat waits for the first, and ta
     CHECK(stored().size() == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: batches that name the same keys in opposite orders do not deadlock") {
+TEST_CASE_METHOD(WritingFixture, "postgres: batches that name the same keys in opposite orders do not deadlock") {
     const bool deduplicate = GENERATE(true, false);
     const PostgresWriter locking{{.schema = store.options.schema, .lock_key = !deduplicate}};
     const auto write = [&](bool backwards) {
@@ -135,7 +138,7 @@ TEST_CASE_METHOD(Fixture, "postgres: batches that name the same keys in opposite
     CHECK(sql("SELECT count(*) FROM @.log") == (deduplicate ? "6000" : "12000"));
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: lock_key makes writers of one key take turns, and no others") {
+TEST_CASE_METHOD(WritingFixture, "postgres: lock_key makes writers of one key take turns, and no others") {
     sql("BEGIN");
     sql.enqueue("t", "k", "1", "lock_key => true");
     const auto write = [&](const std::string& key, const std::string& payload) {
@@ -153,7 +156,7 @@ TEST_CASE_METHOD(Fixture, "postgres: lock_key makes writers of one key take turn
     CHECK(retained(*store.connect()) == Strings{"1", "free", "2", "3"});
 }
 
-TEST_CASE_METHOD(Fixture, "postgres: serializable writers do not conflict over the outbox") {
+TEST_CASE_METHOD(WritingFixture, "postgres: serializable writers do not conflict over the outbox") {
     const Instance app{store.connect(), std::make_shared<RecordingPublisher>()};
     auto other = store.session();
     for (auto* session : {&sql, &other}) (*session)("BEGIN ISOLATION LEVEL SERIALIZABLE");

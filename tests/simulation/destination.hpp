@@ -58,8 +58,11 @@ public:
         });
         if (weather == Weather::silent) return;
         for (const auto& wire : wires_) {
-            if ((wire->queue.empty() && !wire->request) || (faulty && dice_.one_in(wire->open ? 3 : 1) && !dice_.one_in(8))) continue;
-            for (auto count = faulty ? 1 + dice_.below(4) : 100; count > 0 && !wire->queue.empty(); --count) move_one(*wire);
+            if ((wire->queue.empty() && !wire->request) ||
+                (faulty && dice_.one_in(wire->open ? 3 : 1) && !dice_.one_in(8)))
+                continue;
+            for (auto count = faulty ? 1 + dice_.below(4) : 100; count > 0 && !wire->queue.empty(); --count)
+                move_one(*wire);
             if (wire->request) {
                 wire->answer = weather == Weather::fine ? std::exchange(wire->request, {})() : std::nullopt;
                 wire->broken = !wire->answer || (faulty && dice_.one_in(8));
@@ -147,7 +150,8 @@ public:
 private:
     class Open final : public outbox::Session, outbox::Transactions {
     public:
-        Open(SimulatedPublisher& owner, std::shared_ptr<Destination::Wire> wire) : owner_{owner}, wire_{std::move(wire)} {}
+        Open(SimulatedPublisher& owner, std::shared_ptr<Destination::Wire> wire)
+            : owner_{owner}, wire_{std::move(wire)} {}
         ~Open() override { wire_->open = false; }
 
         void submit(std::span<const outbox::Entry> entries) override {
@@ -177,7 +181,9 @@ private:
         std::optional<bool> recover(std::string_view receipt) override {
             wire_->aborted = aborted_ = false;
             wire_->receipt.clear();
-            return ask([&to = owner_.destination_, &wire = *wire_, text = std::string{receipt}] { return to.recover(wire, text); });
+            return ask([&to = owner_.destination_, &wire = *wire_, text = std::string{receipt}] {
+                return to.recover(wire, text);
+            });
         }
 
         std::optional<std::string> seal() override {

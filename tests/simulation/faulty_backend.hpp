@@ -20,7 +20,8 @@ public:
     FaultyBackend(OutboxBackend& store, Network network) : store_{store}, network_{std::move(network)} {}
 
     void prepare(const Stop& /*stop*/) override {}
-    void listen(const std::function<void(outbox::News)>& /*announce*/, outbox::Log& /*log*/, const Stop& /*stop*/) override {}
+    void listen(const std::function<void(outbox::News)>& /*announce*/, outbox::Log& /*log*/,
+                const Stop& /*stop*/) override {}
     outbox::Catalog catalog(const Stop& stop) override { return call(&OutboxBackend::catalog, stop); }
 
     bool swap_readers(const outbox::Catalog& seen, std::span<const outbox::NewReader> add,
@@ -49,15 +50,18 @@ public:
         return call(&OutboxBackend::summarize_held, reader, 2U, stop);
     }
 
-    std::vector<outbox::LaneId> held(outbox::ReaderId reader, std::span<const outbox::LaneId> lanes, const Stop& stop) override {
+    std::vector<outbox::LaneId> held(outbox::ReaderId reader, std::span<const outbox::LaneId> lanes,
+                                     const Stop& stop) override {
         return call(&OutboxBackend::held, reader, lanes, stop);
     }
 
-    outbox::HeldPage due(outbox::ReaderId reader, std::string_view topic, const outbox::Budget& budget, const Stop& stop) override {
+    outbox::HeldPage due(outbox::ReaderId reader, std::string_view topic, const outbox::Budget& budget,
+                         const Stop& stop) override {
         return call(&OutboxBackend::due, reader, topic, budget, stop);
     }
 
-    outbox::HeldPage dead(outbox::ReaderId reader, outbox::Position after, const outbox::Budget& budget, const Stop& stop) override {
+    outbox::HeldPage dead(outbox::ReaderId reader, outbox::Position after, const outbox::Budget& budget,
+                          const Stop& stop) override {
         return call(&OutboxBackend::dead, reader, after, budget, stop);
     }
 
@@ -70,7 +74,9 @@ public:
         return write(&OutboxBackend::erase, seen, positions);
     }
 
-    std::size_t expire(std::size_t limit, const Stop& stop) override { return call(&OutboxBackend::expire, limit, stop); }
+    std::size_t expire(std::size_t limit, const Stop& stop) override {
+        return call(&OutboxBackend::expire, limit, stop);
+    }
     std::size_t repair(const Stop& stop) override { return call(&OutboxBackend::repair, stop); }
     std::vector<outbox::Finding> check_durability(const Stop& /*stop*/) override { return {}; }
     [[nodiscard]] std::vector<std::string> troubles() const override { return {}; }

@@ -30,7 +30,8 @@ public:
     /// Throws if a fault hits the registration.
     void start(Dice& dice) {
         for (const auto& route : routes) {
-            for (const auto& reader : outbox::detail::register_route(*context.backend, route, [&] { return dice.bits(); }, {})) {
+            for (const auto& reader :
+                 outbox::detail::register_route(*context.backend, route, [&] { return dice.bits(); }, {})) {
                 keeper.assign(route, reader);
             }
         }

@@ -116,13 +116,14 @@ private:
             late_.push_back(std::move(request));
             return true;
         };
-        const auto instance = std::make_shared<Instance>(*store_, FaultyBackend::Network{[this, self] { travel(**self); }, delay},
-                                                         options_, dice_.bits());
+        const auto instance = std::make_shared<Instance>(
+            *store_, FaultyBackend::Network{[this, self] { travel(**self); }, delay}, options_, dice_.bits());
         *self = instance.get();
         const auto add_route = [&](const std::string& name, std::vector<std::string> topics, StartFrom start_from) {
             const auto publisher = std::make_shared<SimulatedPublisher>(destination_, history_, instance->dead,
                                                                         options_.relay.in_flight_bytes + 400);
-            instance->routes.push_back({name, publisher,
+            instance->routes.push_back({name,
+                                        publisher,
                                         {.topics = std::move(topics),
                                          .start_from = start_from,
                                          .partitions = partitions_,
@@ -133,7 +134,8 @@ private:
                                          .breaker = std::make_shared<CircuitBreaker>(options_.breaker)}});
         };
         const bool newer = !destination_.faulty || (!store_->catalog({}).readers.empty() && dice_.one_in(2));
-        add_route("main", newer ? std::vector<std::string>{"a.*", "b"} : std::vector<std::string>{"a.*"}, StartFrom::oldest);
+        add_route("main", newer ? std::vector<std::string>{"a.*", "b"} : std::vector<std::string>{"a.*"},
+                  StartFrom::oldest);
         if (newer) add_route("late", {"a.1"}, dice_.one_in(2) ? StartFrom::now : StartFrom::oldest);
         try {
             instance->start(dice_);
@@ -227,7 +229,8 @@ private:
                 destination_.progress();
                 for (const auto& instance : instances_) {
                     // A step can add actors.
-                    for (std::size_t i = 0; i != instance->actors.size(); ++i) busy |= step(*instance, instance->actors[i]);
+                    for (std::size_t i = 0; i != instance->actors.size(); ++i)
+                        busy |= step(*instance, instance->actors[i]);
                 }
             }
         }
@@ -265,7 +268,8 @@ private:
             const auto readers = store_->catalog({}).readers;
             const auto kept = store_->read({}, {}, {}).entries.size();
             history_.expect(kept >= unrouted, "purged what no route had taken");
-            if (kept == unrouted && std::ranges::all_of(readers, [](const auto& one) { return one.held_lanes == 0; })) return;
+            if (kept == unrouted && std::ranges::all_of(readers, [](const auto& one) { return one.held_lanes == 0; }))
+                return;
             history_.expect(seconds < 60, "the store does not empty");
             operate();
             reap();
@@ -281,7 +285,8 @@ private:
         run_for(200ms);
         for (const auto& instance : instances_) instance->retire(clock_->now() + 500ms);
         run_for(600ms);
-        for (const auto& instance : instances_) history_.expect(instance->dead || instance->keeper.finished(), "stop is late");
+        for (const auto& instance : instances_)
+            history_.expect(instance->dead || instance->keeper.finished(), "stop is late");
     }
 
     Dice dice_;

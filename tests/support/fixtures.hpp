@@ -2,7 +2,7 @@
 
 // What most tests share.
 
-#include "postgres.hpp"
+#include "stores.hpp"
 
 #include <outbox/outbox.hpp>
 #include <outbox/testing/eventually.hpp>
@@ -67,7 +67,8 @@ inline std::vector<Message> awkward_messages(const std::string& topic) {
 
 /// A script that answers `outcome` for one payload, and delivers the rest.
 inline RecordingPublisher::Script failing(const std::string& payload, Outcome outcome) {
-    return [=](const Entry& entry) { return entry.payload == payload ? Result{nullptr, outcome, "no good"} : Result{}; };
+    return
+        [=](const Entry& entry) { return entry.payload == payload ? Result{nullptr, outcome, "no good"} : Result{}; };
 }
 
 /// Keeps the log and counts the events.
@@ -164,28 +165,18 @@ inline Strings retained(OutboxBackend& backend) {
     return all;
 }
 
-inline std::unique_ptr<Store> make_store(std::string_view kind) {
+inline std::unique_ptr<Store> announced_store(const std::string& kind) {
     UNSCOPED_INFO("on " << kind);
-    if (kind == "memory") return std::make_unique<MemoryStore>();
-    return std::make_unique<PostgresStore>();
+    return make_store(kind);
 }
 
-/// Runs the test once for each backend.
-inline std::unique_ptr<Store> each_store() { return make_store(GENERATE("memory", "postgres")); }
+/// Runs the test once for each backend, and for each way that Redis is deployed.
+inline std::unique_ptr<Store> each_store() {
+    return announced_store(GENERATE("memory", "postgres", "redis", "redis-cluster", "redis-sentinel", "redis-tls"));
+}
 
 /// Runs the test once for each backend with a real server.
-inline std::unique_ptr<Store> each_real_store() { return make_store(GENERATE("postgres")); }
-
-inline std::string kind_of(const Store& /*store*/) { return "postgres"; }
-inline std::unique_ptr<Store> same_kind_as(const Store& store) { return make_store(kind_of(store)); }
-
-/// For `outboxctl`.
-inline Environment environment_of(const Store& store) { return dynamic_cast<const PostgresStore&>(store).environment(); }
-
-/// Makes a stored message undecodable.
-inline void damage(const Store& store, const Uuid& id) {
-    dynamic_cast<const PostgresStore&>(store).sql("UPDATE @.log SET headers = 'xx' WHERE id = '" + id.text() + "'");
-}
+inline std::unique_ptr<Store> each_real_store() { return announced_store(GENERATE("postgres", "redis")); }
 
 /// How long `work` takes.
 template <class Work>

@@ -44,7 +44,8 @@ KafkaHandle kafka_client(rd_kafka_type_t type, KafkaSettings settings,
 }
 
 KafkaAdmin::KafkaAdmin(const std::string& servers)
-    : client_{kafka_client(RD_KAFKA_PRODUCER, {{"bootstrap.servers", servers}, {"allow.auto.create.topics", "false"}})} {}
+    : client_{
+          kafka_client(RD_KAFKA_PRODUCER, {{"bootstrap.servers", servers}, {"allow.auto.create.topics", "false"}})} {}
 
 void KafkaAdmin::request(const std::function<void(rd_kafka_queue_t*)>& send) {
     auto* queue = rd_kafka_queue_new(client_.get());
@@ -84,7 +85,8 @@ void KafkaAdmin::delete_topic(const std::string& topic) {
 
 void KafkaAdmin::configure(const std::string& topic, const std::string& name, const std::string& value) {
     auto* resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str());
-    rd_kafka_ConfigResource_add_incremental_config(resource, name.c_str(), RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET, value.c_str());
+    rd_kafka_ConfigResource_add_incremental_config(resource, name.c_str(), RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET,
+                                                   value.c_str());
     request([&](auto* queue) { rd_kafka_IncrementalAlterConfigs(client_.get(), &resource, 1, nullptr, queue); });
     rd_kafka_ConfigResource_destroy(resource);
     // The broker applies metadata in order, so a later change shows that this one is in force.
@@ -169,13 +171,15 @@ void TopicReader::poll(const std::function<void(const rd_kafka_message_t&)>& vis
 
 const std::vector<Received>& TopicReader::records() {
     poll([&](const rd_kafka_message_t& message) {
-        Received record{{}, message.partition, copy(message.key, message.key_len), copy(message.payload, message.len), {}};
+        Received record{
+            {}, message.partition, copy(message.key, message.key_len), copy(message.payload, message.len), {}};
         rd_kafka_headers_t* headers = nullptr;
         rd_kafka_message_headers(&message, &headers);
         const char* name = nullptr;
         const void* value = nullptr;
         std::size_t size = 0;
-        for (std::size_t i = 0; headers != nullptr && rd_kafka_header_get_all(headers, i, &name, &value, &size) == 0; ++i) {
+        for (std::size_t i = 0; headers != nullptr && rd_kafka_header_get_all(headers, i, &name, &value, &size) == 0;
+             ++i) {
             record.headers.emplace_back(name, copy(value, size));
             if (record.headers.back().first == "id") record.id = copy(value, size).value_or("");
         }
@@ -188,13 +192,15 @@ std::vector<std::string> TopicReader::firsts(std::optional<std::string_view> key
     std::vector<std::string> payloads;
     std::set<std::string_view> seen;
     for (const auto& record : records()) {
-        if ((!key || record.key == key) && seen.insert(record.id).second) payloads.push_back(record.payload.value_or(""));
+        if ((!key || record.key == key) && seen.insert(record.id).second)
+            payloads.push_back(record.payload.value_or(""));
     }
     return payloads;
 }
 
 bool TopicReader::reaches(std::size_t count, int seconds) {
-    return eventually([&] { return records().size() >= count && firsts().size() >= count; }, std::chrono::seconds{seconds});
+    return eventually([&] { return records().size() >= count && firsts().size() >= count; },
+                      std::chrono::seconds{seconds});
 }
 
 }  // namespace support

@@ -15,7 +15,8 @@
 
 namespace support {
 
-Process::Process(const std::vector<std::string>& command, const Environment& extra, const std::optional<std::string>& input)
+Process::Process(const std::vector<std::string>& command, const Environment& extra,
+                 const std::optional<std::string>& input)
     : output_{memfd_create("output", MFD_CLOEXEC)} {
     std::vector<std::string> words{"env"};
     for (const auto& [name, value] : extra) words.push_back(name + '=' + value);
@@ -77,7 +78,8 @@ std::size_t Process::peak_memory() const {
 double Process::cpu_seconds() const {
     clockid_t clock{};
     timespec used{};
-    if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0) throw std::runtime_error{"no clock"};
+    if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        throw std::runtime_error{"no clock"};
     return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
 }
 

@@ -52,7 +52,8 @@ struct Stream {
         std::array<char, 65536> buffer;
         if (wants_input()) {
             const auto size = recv(from, buffer.data(), buffer.size(), MSG_DONTWAIT);
-            if (size > 0) chunks.emplace_back(steady_clock::now() + delay, std::string(buffer.data(), buffer.data() + size));
+            if (size > 0)
+                chunks.emplace_back(steady_clock::now() + delay, std::string(buffer.data(), buffer.data() + size));
             ended = size == 0 || (size < 0 && errno != EAGAIN);
         }
         while (!chunks.empty() && chunks.front().first <= steady_clock::now()) {
@@ -93,7 +94,8 @@ Proxy::Proxy(int target, int port)
     enable(listener_, SOL_SOCKET, SO_REUSEADDR);
     auto address = loopback(port);
     socklen_t size = sizeof address.ip;
-    if (bind(listener_, &address.any, size) != 0 || listen(listener_, 128) != 0) throw std::runtime_error{"cannot listen"};
+    if (bind(listener_, &address.any, size) != 0 || listen(listener_, 128) != 0)
+        throw std::runtime_error{"cannot listen"};
     getsockname(listener_, &address.any, &size);
     port_ = ntohs(address.ip.sin_port);
     thread_ = std::jthread{[this](const std::stop_token& stop) { serve(stop); }};

@@ -25,11 +25,11 @@ void best_effort(const Work& work) noexcept {
 class Server {
 public:
     /// One that ./dev started. It is left running and thawed, whatever the test did to it.
-    static Server shared(const std::string& name) { return {root() / name, false}; }
+    static Server shared(const std::string& name) { return {Ownership::borrowed, root() / name}; }
 
     /// Creates and starts one for this test alone.
     explicit Server(const std::string& kind, const std::vector<std::string>& arguments = {})
-        : Server{root() / unique_name(kind), true} {
+        : Server{Ownership::owned, root() / unique_name(kind)} {
         std::vector<std::string> command{variable("OUTBOX_SERVER_TOOL"), "create", kind, folder_};
         command.insert(command.end(), arguments.begin(), arguments.end());
         run(command);
@@ -64,7 +64,10 @@ public:
     [[nodiscard]] int port(const std::string& file = "port") const { return std::stoi(read_file(folder_ / file)); }
 
 private:
-    Server(std::filesystem::path folder, bool owned) : folder_{std::move(folder)}, owned_{owned} {}
+    enum class Ownership : bool { borrowed, owned };
+
+    Server(Ownership ownership, std::filesystem::path folder)
+        : folder_{std::move(folder)}, owned_{ownership == Ownership::owned} {}
 
     static std::filesystem::path root() { return variable("OUTBOX_SERVERS"); }
 

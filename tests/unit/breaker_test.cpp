@@ -3,40 +3,40 @@
 using namespace support;
 
 namespace {
-constexpr TimePoint start{1h};
-constexpr BreakerOptions small{.window = 10, .minimum = 4, .failure_rate = 0.5, .open_time = 2s, .probes = 2};
+constexpr TimePoint noon{12h};
+constexpr BreakerOptions touchy{.window = 10, .minimum = 4, .failure_rate = 0.5, .open_time = 2s, .probes = 2};
 }  // namespace
 
 TEST_CASE("a breaker opens on its rate, and only past its minimum") {
-    CircuitBreaker breaker{small};
-    breaker.record(0, 3, start);
+    CircuitBreaker breaker{touchy};
+    breaker.record(0, 3, noon);
     CHECK(breaker.state() == BreakerState::closed);
-    breaker.record(0, 1, start);
+    breaker.record(0, 1, noon);
     CHECK(breaker.state() == BreakerState::open);
-    CHECK(breaker.allowance(start + 1999ms) == 0);
-    CHECK(breaker.allowance(start + 2s) == 2);
+    CHECK(breaker.allowance(noon + 1999ms) == 0);
+    CHECK(breaker.allowance(noon + 2s) == 2);
 }
 
 TEST_CASE("a breaker forgets what has left its window") {
-    CircuitBreaker breaker{small};
-    for (int i = 0; i < 5; ++i) breaker.record(1000, 4, start);
+    CircuitBreaker breaker{touchy};
+    for (int i = 0; i < 5; ++i) breaker.record(1000, 4, noon);
     CHECK(breaker.state() == BreakerState::closed);
-    breaker.record(0, 1, start);
+    breaker.record(0, 1, noon);
     CHECK(breaker.state() == BreakerState::open);
 }
 
 TEST_CASE("a half-open breaker goes by its probes") {
-    CircuitBreaker breaker{small};
+    CircuitBreaker breaker{touchy};
     Strings seen;
     breaker.subscribe([&](auto transition) { seen.emplace_back(to_string(transition.to)); });
-    breaker.trip(start);
-    breaker.allowance(start + 2s);
+    breaker.trip(noon);
+    breaker.allowance(noon + 2s);
     breaker.ran_dry();
-    breaker.record(1, 0, start + 2s);
+    breaker.record(1, 0, noon + 2s);
     REQUIRE(seen == Strings{"open", "half-open"});
 
     SECTION("enough successes close it") {
-        breaker.record(1, 0, start + 2s);
+        breaker.record(1, 0, noon + 2s);
         CHECK(seen.back() == "closed");
     }
     SECTION("so does one, when there is nothing more to send") {
@@ -44,9 +44,9 @@ TEST_CASE("a half-open breaker goes by its probes") {
         CHECK(seen.back() == "closed");
     }
     SECTION("one failure opens it again") {
-        breaker.record(5, 1, start + 3s);
+        breaker.record(5, 1, noon + 3s);
         CHECK(seen.back() == "open");
-        CHECK(breaker.open_until() == start + 5s);
+        CHECK(breaker.open_until() == noon + 5s);
     }
 }
 

@@ -26,7 +26,7 @@ struct Silent final : Publisher {
     std::vector<Result> answers;
 };
 
-struct Fixture {
+struct SteppedFixture {
     void start(std::shared_ptr<Publisher> destination, RouteOptions options = {}, OutboxOptions engine = {}) {
         engine.clock = clock;
         context = std::make_unique<detail::Context>(store, witnessed(seen, engine));
@@ -68,7 +68,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "a failing message backs off, and dies when its attempts are spent") {
+TEST_CASE_METHOD(SteppedFixture, "a failing message backs off, and dies when its attempts are spent") {
     std::vector<TimePoint> tries;
     publisher->script([&](const Entry&) {
         tries.push_back(clock->now());
@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Fixture, "a failing message backs off, and dies when its attemp
     CHECK_FALSE(seen->logged("first"));
 }
 
-TEST_CASE_METHOD(Fixture, "asking for later costs no attempts") {
+TEST_CASE_METHOD(SteppedFixture, "asking for later costs no attempts") {
     int asked = 0;
     publisher->script([&](const Entry&) { return ++asked <= 5 ? Result{nullptr, Outcome::later, "", 2s} : Result{}; });
     start(publisher, {.max_attempts = 1});
@@ -104,8 +104,9 @@ TEST_CASE_METHOD(Fixture, "asking for later costs no attempts") {
     CHECK(publisher->payloads() == Strings{"1", "2"});
 }
 
-TEST_CASE_METHOD(Fixture, "a run of rejections parks the topic instead of killing every lane") {
-    publisher->script([](const Entry& e) { return e.topic == "bad" ? Result{nullptr, Outcome::rejected, "no"} : Result{}; });
+TEST_CASE_METHOD(SteppedFixture, "a run of rejections parks the topic instead of killing every lane") {
+    publisher->script(
+        [](const Entry& e) { return e.topic == "bad" ? Result{nullptr, Outcome::rejected, "no"} : Result{}; });
     start(publisher);
     write(keyed("bad", numbers(0, 50)));
     write(keyed("good", {"g"}));
@@ -120,7 +121,8 @@ TEST_CASE_METHOD(Fixture, "a run of rejections parks the topic instead of killin
         CHECK(publisher->payloads().size() == 41);
     }
     SECTION("and when the messages were at fault, a good one still gets through") {
-        publisher->script([](const Entry& e) { return e.key == "new" ? Result{} : Result{nullptr, Outcome::rejected, "no"}; });
+        publisher->script(
+            [](const Entry& e) { return e.key == "new" ? Result{} : Result{nullptr, Outcome::rejected, "no"}; });
         write(keyed("bad", {"new"}));
         run_for(20s);
         CHECK(publisher->payloads().back() == "new");
@@ -131,7 +133,7 @@ TEST_CASE_METHOD(Fixture, "a run of rejections parks the topic instead of killin
     CHECK(seen->parked == 0);
 }
 
-TEST_CASE_METHOD(Fixture, "a destination that answers nothing opens the breaker and is given a new session") {
+TEST_CASE_METHOD(SteppedFixture, "a destination that answers nothing opens the breaker and is given a new session") {
     start(silent);
     write(messages("t", "k", numbers(0, 10)));
     run_for(14s);
@@ -145,7 +147,7 @@ TEST_CASE_METHOD(Fixture, "a destination that answers nothing opens the breaker 
     CHECK_FALSE(stored().cursor.passed(1));
 }
 
-TEST_CASE_METHOD(Fixture, "no more is read than in_flight_bytes allows, but one large message always is") {
+TEST_CASE_METHOD(SteppedFixture, "no more is read than in_flight_bytes allows, but one large message always is") {
     start(silent, {}, {.relay = {.in_flight_bytes = 100'000}});
     const std::size_t size = GENERATE(0U, 1000U, 500'000U);
     write(std::vector<Message>(size > 1000 ? 5 : 1000, {"t", "k", std::string(size, 'x')}));
@@ -155,7 +157,7 @@ TEST_CASE_METHOD(Fixture, "no more is read than in_flight_bytes allows, but one 
     CHECK(silent->submitted * (size + 256) > 70'000);
 }
 
-TEST_CASE_METHOD(Fixture, "a relay whose lease runs out stops sending") {
+TEST_CASE_METHOD(SteppedFixture, "a relay whose lease runs out stops sending") {
     start(silent);
     relay->renew(lease, clock->now() + 1s);
     write(messages("t", "k", {"1"}));
@@ -168,7 +170,7 @@ TEST_CASE_METHOD(Fixture, "a relay whose lease runs out stops sending") {
     CHECK(silent->submitted == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "a publisher that answers what it was not given loses nothing") {
+TEST_CASE_METHOD(SteppedFixture, "a publisher that answers what it was not given loses nothing") {
     start(silent);
     write(messages("t", "k", {"1"}));
     run_for(0s);
@@ -180,7 +182,7 @@ TEST_CASE_METHOD(Fixture, "a publisher that answers what it was not given loses 
     CHECK_FALSE(stored().cursor.passed(1));
 }
 
-TEST_CASE_METHOD(Fixture, "progress is stored a few times a second, not for each batch") {
+TEST_CASE_METHOD(SteppedFixture, "progress is stored a few times a second, not for each batch") {
     start(publisher);
     std::set<Position> marks;
     for (int i = 0; i < 100; ++i) {
@@ -193,7 +195,7 @@ TEST_CASE_METHOD(Fixture, "progress is stored a few times a second, not for each
     CHECK(marks.size() <= 6);
 }
 
-TEST_CASE_METHOD(Fixture, "a lane that never goes quiet still leaves the held set") {
+TEST_CASE_METHOD(SteppedFixture, "a lane that never goes quiet still leaves the held set") {
     publisher->script(failing("0", Outcome::retry));
     start(publisher);
     write(messages("t", "k", {"0"}));

@@ -27,7 +27,7 @@ struct Probe final : Component {
     bool broken = false;
 };
 
-struct Fixture {
+struct ScheduleFixture {
     std::shared_ptr<Probe> add(const std::string& name, int phase) {
         auto probe = std::make_shared<Probe>(events, name);
         scheduler.add(name, phase, probe);
@@ -60,7 +60,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "components start in phase order, once, and stop in reverse") {
+TEST_CASE_METHOD(ScheduleFixture, "components start in phase order, once, and stop in reverse") {
     add("late", 2);
     add("first", 1);
     add("second", 1);
@@ -76,7 +76,7 @@ TEST_CASE_METHOD(Fixture, "components start in phase order, once, and stop in re
     CHECK_THROWS_WITH(scheduler.start(), ContainsSubstring("start() after stop()"));
 }
 
-TEST_CASE_METHOD(Fixture, "a failed start stops what it started, and can be tried again") {
+TEST_CASE_METHOD(ScheduleFixture, "a failed start stops what it started, and can be tried again") {
     add("a", 1);
     const auto broken = add("b", 2);
     add("c", 3);
@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Fixture, "a failed start stops what it started, and can be trie
     CHECK(events.back() == "+c");
 }
 
-TEST_CASE_METHOD(Fixture, "the stop callback always runs") {
+TEST_CASE_METHOD(ScheduleFixture, "the stop callback always runs") {
     add("a", 1);
     const auto state = GENERATE("never started", "running", "stopped");
     if (state != std::string{"never started"}) scheduler.start();
@@ -101,7 +101,7 @@ TEST_CASE_METHOD(Fixture, "the stop callback always runs") {
 }
 
 TEST_CASE("a tick runs on its interval, sooner if it asks, and when woken") {
-    Fixture f;
+    ScheduleFixture f;
     std::optional<Duration> wish;
     auto& tick = f.scheduler.add_tick({"t", 10s, [&](auto) { return ++f.runs, wish; }});
     CHECK(tick.step({}) == f.clock->now() + 10s);
@@ -114,7 +114,7 @@ TEST_CASE("a tick runs on its interval, sooner if it asks, and when woken") {
     CHECK(f.runs == 2);
 }
 
-TEST_CASE_METHOD(Fixture, "a tick that throws is logged sparingly and runs again") {
+TEST_CASE_METHOD(ScheduleFixture, "a tick that throws is logged sparingly and runs again") {
     const auto& tick = add_counting("flaky", 1ms, [] { throw 42; });
     scheduler.start();
     REQUIRE(runs_reach(5, 1ms));
@@ -129,7 +129,7 @@ TEST_CASE_METHOD(Fixture, "a tick that throws is logged sparingly and runs again
 TEST_CASE("a stuck tick delays no other, and stop names it by the deadline") {
     std::latch release{1};
     std::atomic<bool> entered = false;
-    Fixture f;
+    ScheduleFixture f;
     f.add("early", 0);
     f.add_counting("slow", 1s, [&] {
         entered = true;
@@ -154,5 +154,6 @@ TEST_CASE("an outbox has five ticks, and all but durability can be switched off"
         return all;
     };
     CHECK(names({}) == Strings{"poller", "durability", "purger", "retention", "repair"});
-    CHECK(names({.poller = {false}, .purger = {false}, .retention = {false}, .repair = {false}}) == Strings{"durability"});
+    CHECK(names({.poller = {false}, .purger = {false}, .retention = {false}, .repair = {false}}) ==
+          Strings{"durability"});
 }

@@ -28,7 +28,8 @@ Ranges random_ranges(std::mt19937_64& random) {
 
 bool slow_match(std::string_view pattern, std::string_view topic) {
     if (pattern.empty()) return topic.empty();
-    if (pattern[0] == '*') return slow_match(pattern.substr(1), topic) || (!topic.empty() && slow_match(pattern, topic.substr(1)));
+    if (pattern[0] == '*')
+        return slow_match(pattern.substr(1), topic) || (!topic.empty() && slow_match(pattern, topic.substr(1)));
     return !topic.empty() && pattern[0] == topic[0] && slow_match(pattern.substr(1), topic.substr(1));
 }
 
@@ -80,7 +81,9 @@ TEST_CASE("stored forms keep their bytes, and damaged ones are refused") {
     CHECK(detail::decode_ranges(detail::encode_ranges({{last_position, last_position}})).contains(last_position));
     CHECK_THROWS_AS(detail::decode_ranges("\x03"), FormatError);
     CHECK_THROWS_AS(detail::decode_ranges(std::string(9, '\xff') + "\x01\x01"), FormatError);
-    CHECK_THROWS_AS(detail::decode_parked("\x05" "ab"), FormatError);
+    CHECK_THROWS_AS(detail::decode_parked("\x05"
+                                          "ab"),
+                    FormatError);
 
     const std::vector<Header> headers{{"a", "1"}, {"a", std::nullopt}, {"b", ""}};
     std::string encoded;

@@ -58,6 +58,7 @@ public:
         throw FormatError{"a stored number is too long"};
     }
 
+    std::string_view rest() { return take(rest_.size()); }
     std::string_view sized() { return take(varint()); }
 
 private:

@@ -52,4 +52,15 @@ inline std::vector<ParkedTopic> decode_parked(std::string_view bytes) {
     return parked;
 }
 
+/// The high-water mark as a varint, then the open ranges and the parked topics, each after its length. Not the intent.
+inline void put_checkpoint(std::string& out, const Checkpoint& checkpoint) {
+    put_varint(out, static_cast<std::uint64_t>(checkpoint.cursor.high_water));
+    put_sized(out, encode_ranges(checkpoint.cursor.open));
+    put_sized(out, encode_parked(checkpoint.parked));
+}
+
+inline Checkpoint take_checkpoint(ByteReader& in) {
+    return {{static_cast<Position>(in.varint()), decode_ranges(in.sized())}, decode_parked(in.sized())};
+}
+
 }  // namespace outbox::detail

@@ -24,9 +24,7 @@ inline std::string encode_intent(const Intent& intent) {
     const auto& [checkpoint, holds, releases] = intent.change;
     number(1);
     put_sized(out, intent.receipt);
-    number(checkpoint.cursor.high_water);
-    put_sized(out, encode_ranges(checkpoint.cursor.open));
-    put_sized(out, encode_parked(checkpoint.parked));
+    put_checkpoint(out, checkpoint);
     number(holds.size());
     for (const auto& hold : holds) {
         number(hold.position);
@@ -48,7 +46,7 @@ inline Intent decode_intent(std::string_view bytes) {
     ByteReader in{bytes};
     const auto number = [&] { return static_cast<std::int64_t>(in.varint()); };
     if (number() != 1) throw FormatError{"a stored intent is in a newer format: upgrade"};
-    Intent intent{std::string{in.sized()}, {{{number(), decode_ranges(in.sized())}, decode_parked(in.sized())}}};
+    Intent intent{std::string{in.sized()}, {take_checkpoint(in)}};
     for (auto left = in.varint(); left > 0; --left) {
         Hold hold{number(), number(), static_cast<int>(number()), std::nullopt};
         if (const auto delay = number(); delay > 0) hold.due_in = Duration{delay - 1};

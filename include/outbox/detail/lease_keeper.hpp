@@ -41,7 +41,9 @@ public:
         : context_{context}, owner_{std::move(owner)}, seed_{seed}, run_{std::move(run)} {}
 
     /// Before the first step.
-    void assign(const Route& route, const Reader& reader) { assignments_.emplace(reader.id, Assignment{&route, reader}); }
+    void assign(const Route& route, const Reader& reader) {
+        assignments_.emplace(reader.id, Assignment{&route, reader});
+    }
 
     [[nodiscard]] const std::map<ReaderId, Assignment>& assignments() const { return assignments_; }
     [[nodiscard]] View view() const { return view_.get(); }

@@ -3,12 +3,12 @@
 #include <outbox/component.hpp>
 #include <outbox/dead_letters.hpp>
 #include <outbox/detail/context.hpp>
+#include <outbox/detail/durability.hpp>
 #include <outbox/detail/purger.hpp>
 
-#include <algorithm>
+#include <set>
 #include <stop_token>
 #include <string>
-#include <vector>
 
 namespace outbox::detail {
 
@@ -27,27 +27,29 @@ public:
 
     /// Throws `DurabilityError` for findings that were not waived.
     void check_durability(const std::stop_token& stop) {
-        std::vector<std::string> refusals;
-        for (const auto& finding : context_.backend->check_durability(stop)) {
-            if (std::ranges::count(context_.options.durability.waive, finding.check) > 0) continue;
-            context_.observer().on_durability_violation(finding);
-            refusals.push_back(cat(finding.text, ", or accept the risk with ", quote(finding.check),
-                                   " in durability.waive"));
+        const auto findings = unwaived(context_.backend->check_durability(stop), context_.options.durability.waive);
+        for (const auto& finding : findings) {
+            if (finding.certain) {
+                context_.observer().on_durability_violation(finding);
+            } else if (unknown_.insert(finding.check).second) {
+                context_.log.warn("durability of " + finding.check + " unknown", finding.text);
+            }
         }
-        if (!refusals.empty()) throw DurabilityError{"the store could lose messages: " + join(refusals, "; ")};
+        refuse(findings, "durability.waive");
     }
 
     void purge(const std::stop_token& stop) {
-        const auto count = detail::purge(*context_.backend, context_.options.purger.retention, stop);
+        const auto count = detail::purge(
+            *context_.backend, context_.options.purger.retention.value_or(context_.backend->default_retention()), stop);
         if (count > 0) context_.observer().on_purged(count);
     }
 
     void expire(const std::stop_token& stop) {
-        constexpr std::size_t batch = 5000;
         std::size_t total = 0;
-        for (std::size_t count = batch; count == batch; total += count) count = context_.backend->expire(batch, stop);
+        for (std::size_t count = 1; count > 0; total += count) count = context_.backend->expire(5000, stop);
         if (const auto age = context_.options.retention.dead_letters) {
-            const auto store_time = context_.backend->read({.high_water = last_position - 1}, {.bodies = false}, stop).read_at;
+            const auto store_time =
+                context_.backend->read({.high_water = last_position - 1}, {.bodies = false}, stop).read_at;
             total += DeadLetters{context_.backend}.discard({.died_before = store_time - *age}, stop);
         }
         if (total > 0) context_.observer().on_expired(total);
@@ -62,6 +64,8 @@ public:
 
 private:
     Context& context_;
+    /// The checks that have been reported as unknown.
+    std::set<std::string> unknown_;
 };
 
 }  // namespace outbox::detail

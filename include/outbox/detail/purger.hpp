@@ -15,8 +15,7 @@ namespace outbox::detail {
 inline std::size_t purge(OutboxBackend& store, Duration retention, const std::stop_token& stop,
                          std::size_t batch_size = 10'000) {
     const auto catalog = store.catalog(stop);
-    Position furthest = 0;
-    for (const auto& state : catalog.readers) furthest = std::max(furthest, state.cursor.high_water);
+    const Position furthest = catalog.high_water();
 
     std::size_t erased = 0;
     for (Position after = 0; after < furthest;) {

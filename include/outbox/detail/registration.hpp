@@ -61,9 +61,8 @@ struct RouteFit {
 };
 
 inline RouteFit fit_route(const Catalog& catalog, const Route& route) {
-    Reader next{.route = route.name,
-                .partitions = route.options.partitions.value_or(1),
-                .kind = route.publisher->kind()};
+    Reader next{
+        .route = route.name, .partitions = route.options.partitions.value_or(1), .kind = route.publisher->kind()};
     const auto field = [&](std::string_view which) { return cat("route ", route.name, ": ", which); };
     auto wanted = route.options.topics;
     RouteFit fit;

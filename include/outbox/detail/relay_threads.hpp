@@ -57,7 +57,8 @@ public:
             return keeper->finished() ? std::nullopt : std::optional{next};
         });
         if (!context_.options.relay.enabled || routes_.empty()) return;
-        listener_ = std::make_unique<Worker>(clock, listener_signal_, [this](const auto& stop) { return listen(stop); });
+        listener_ =
+            std::make_unique<Worker>(clock, listener_signal_, [this](const auto& stop) { return listen(stop); });
     }
 
     /// Half the time is for messages in flight, and the rest for storing progress and releasing the leases.

@@ -68,7 +68,8 @@ public:
     void cut_short() {
         // Once an intent is stored the outcome is open, and only a recovery may touch it.
         if (!ledger_.stored().intent.empty()) return;
-        ledger_.store(ledger_.transactional() ? pipeline_.take_failures(ledger_.stored().cursor) : pipeline_.take_change());
+        ledger_.store(ledger_.transactional() ? pipeline_.take_failures(ledger_.stored().cursor)
+                                              : pipeline_.take_change());
     }
 
 private:

@@ -21,7 +21,8 @@ struct OAuthToken {
 struct KafkaOptions {
     /// `host:port`, separated by commas.
     std::string brokers{};
-    /// Any librdkafka producer settings, such as TLS, SASL and compression. Those that would break a guarantee are refused.
+    /// Any librdkafka producer settings, such as TLS, SASL and compression. Those that would break a guarantee are
+    /// refused.
     std::map<std::string, std::string> settings{};
     /// For SASL PLAIN and SCRAM. Called for each new producer, and a failed login makes a new one.
     CredentialProvider credentials{};

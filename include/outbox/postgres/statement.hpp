@@ -80,10 +80,12 @@ public:
         auto& parameters = statement.parameters;
         parameters = {{id.text()}, {message.topic}, {message.key, true}, {message.payload, true}, {headers, true}};
         if (message.dedup_key || options_.lock_key) {
-            statement.sql = detail::cat("SELECT ", schema_, ".append_admitted($1::uuid, $2, $3, $4, $5, ", flags(), ", $6, $7::interval)");
+            statement.sql = detail::cat("SELECT ", schema_, ".append_admitted($1::uuid, $2, $3, $4, $5, ", flags(),
+                                        ", $6, $7::interval)");
             parameters.insert(parameters.end(), {{message.dedup_key, true}, {window()}});
         } else {
-            statement.sql = detail::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)");
+            statement.sql =
+                detail::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)");
         }
         return statement;
     }
@@ -97,8 +99,9 @@ public:
             if (total > max_batch_bytes) throw InvalidMessage{"a batch is over 256 MiB: enqueue it in several calls"};
         }
         PostgresStatement statement{
-            .sql = detail::cat("SELECT ", schema_, ".append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], ",
-                               "$6::int[], $7::int[], ", flags(), ", $8::interval)"),
+            .sql =
+                detail::cat("SELECT ", schema_, ".append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], ",
+                            "$6::int[], $7::int[], ", flags(), ", $8::interval)"),
             .ids = Uuid::generate(messages.size())};
         std::string packed;
         packed.reserve(total);

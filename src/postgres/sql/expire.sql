@@ -14,13 +14,18 @@ WITH keys AS (
     SELECT reader FROM walk WHERE reader NOT IN (SELECT id FROM @schema@.readers) AND reader IS NOT NULL LIMIT 1
 ), copies AS (
     DELETE FROM @schema@.held WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM @schema@.held WHERE reader = (SELECT reader FROM removed)
-        LIMIT $1 - (SELECT count(*) FROM keys)))
+        SELECT place FROM (
+            SELECT ctid AS place, sum(length(payload)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+            FROM @schema@.held WHERE reader = (SELECT reader FROM removed)
+            LIMIT $1 - (SELECT count(*) FROM keys)) AS measured
+        WHERE coalesce(bytes_before, 0) < 256000000))
     RETURNING 1
 ), lanes AS (
+    -- These are how a removed reader is found, so they go last.
     DELETE FROM @schema@.lanes WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM @schema@.lanes WHERE reader = (SELECT reader FROM removed)
-        LIMIT $1 - (SELECT count(*) FROM keys) - (SELECT count(*) FROM copies)))
+               AND NOT EXISTS (SELECT FROM @schema@.held WHERE reader = (SELECT reader FROM removed))
+        LIMIT $1 - (SELECT count(*) FROM keys)))
     RETURNING 1
 )
 SELECT (SELECT count(*) FROM keys) + (SELECT count(*) FROM copies) + (SELECT count(*) FROM lanes)

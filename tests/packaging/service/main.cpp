@@ -19,8 +19,9 @@ int main(int argc, char** argv) try {
     if (argc != 3) return 2;
     const auto name = "packaging-" + outbox::Uuid::generate().text();
     const auto confirmation = std::make_shared<Confirmation>();
-    outbox::Outbox box{std::make_shared<outbox::PostgresBackend>(outbox::PostgresOptions{.url = argv[1], .schema = name}),
-                       {.observer = confirmation}};
+    outbox::Outbox box{
+        std::make_shared<outbox::PostgresBackend>(outbox::PostgresOptions{.url = argv[1], .schema = name}),
+        {.observer = confirmation}};
     box.add_route("kafka", std::make_shared<outbox::KafkaPublisher>(outbox::KafkaOptions{.brokers = argv[2]}));
     box.start();
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <outbox/backend.hpp>
+#include <outbox/redis/options.hpp>
+
+#include <memory>
+
+namespace outbox {
+
+/// The store in Redis, on connections of its own. All its keys share one hash tag.
+class RedisBackend final : public OutboxBackend {
+public:
+    /// Connects only when first used. Throws `ConfigError`.
+    explicit RedisBackend(RedisOptions options);
+    ~RedisBackend() override;
+
+    void prepare(const Stop& stop) override;
+    void listen(const std::function<void(News)>& announce, Log& log, const Stop& stop) override;
+    Catalog catalog(const Stop& stop) override;
+    bool swap_readers(const Catalog& seen, std::span<const NewReader> add, std::span<const ReaderId> remove,
+                      const Stop& stop) override;
+    std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) override;
+    std::optional<Loaded> load(const Lease& lease, const Stop& stop) override;
+    bool commit(const Fence& fence, const Change& change, const Stop& stop) override;
+    Page read(const Cursor& cursor, const Budget& budget, const Stop& stop) override;
+    HeldSummary summarize_held(ReaderId reader, std::size_t lane_limit, const Stop& stop) override;
+    std::vector<LaneId> held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) override;
+    HeldPage due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override;
+    HeldPage dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override;
+    std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy, const Stop& stop) override;
+    std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override;
+    std::size_t expire(std::size_t limit, const Stop& stop) override;
+    std::size_t repair(const Stop& stop) override;
+    std::vector<Finding> check_durability(const Stop& stop) override;
+    [[nodiscard]] Duration default_retention() const override { return std::chrono::hours{1}; }
+    [[nodiscard]] std::vector<std::string> troubles() const override;
+
+private:
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace outbox

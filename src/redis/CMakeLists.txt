@@ -1,0 +1,7 @@
+outbox_add_component(redis backend.cpp client.cpp command.cpp connection.cpp log_pages.cpp socket.cpp tls.cpp writer.cpp)
+outbox_embed(outbox_redis lua outbox::redis::lua)
+target_link_libraries(outbox_redis PRIVATE hiredis::hiredis)
+if(TARGET OpenSSL::SSL)
+  target_link_libraries(outbox_redis PRIVATE OpenSSL::SSL)
+  target_compile_definitions(outbox_redis PRIVATE OUTBOX_REDIS_TLS)
+endif()

@@ -1,0 +1,289 @@
+#include "client.hpp"
+#include "embedded_lua.hpp"
+#include "log_pages.hpp"
+#include "server_checks.hpp"
+
+#include <outbox/detail/current_error.hpp>
+#include <outbox/log.hpp>
+#include <outbox/redis/backend.hpp>
+
+#include <algorithm>
+#include <tuple>
+
+namespace outbox {
+namespace {
+
+using redis::Connection;
+using redis::Reply;
+using redis::timeline_text;
+using std::to_string;
+namespace lua = redis::lua;
+
+std::string spaced(const std::vector<ReaderId>& ids) { return ' ' + detail::join(ids, " ") + ' '; }
+
+std::string encoded(const Checkpoint& checkpoint) {
+    std::string out;
+    detail::put_checkpoint(out, checkpoint);
+    return out;
+}
+
+Checkpoint checkpoint_of(const redis::Value& value) {
+    detail::ByteReader in{value.bytes()};
+    return detail::take_checkpoint(in);
+}
+
+}  // namespace
+
+struct RedisBackend::Parts {
+    explicit Parts(RedisOptions chosen) : options{std::move(chosen)} {}
+
+    Reply run(std::string_view body, const RedisWords& arguments, const Stop& stop) {
+        return run(client, body, arguments, stop);
+    }
+
+    Reply run(redis::Client& through, std::string_view body, const RedisWords& arguments, const Stop& stop) {
+        std::unique_lock lock{mutex};
+        auto& script = scripts[body.data()];
+        if (script.empty()) script = detail::cat(lua::prelude, body);
+        lock.unlock();
+        return through.use(stop,
+                           [&](Connection& connection) { return connection.eval(script, keys.all, arguments, stop); });
+    }
+
+    Reply call(const RedisWords& command, const Stop& stop) {
+        return client.use(stop, [&](Connection& connection) { return connection.call(command, stop); });
+    }
+
+    HeldPage held_page(ReaderId reader, const Budget& budget, const std::string& which, std::string from,
+                       const Stop& stop) {
+        const auto reply =
+            run(lua::held_page,
+                {to_string(reader), to_string(budget.messages), to_string(budget.bytes), which, std::move(from)}, stop);
+        HeldPage page{.memory = reply.memory, .truncated = reply[0].number() == 1};
+        for (const auto row : reply[1].items()) {
+            const Position position = row[0].number();
+            page.entries.push_back(
+                redis::decode_entry(position, row[1].bytes()).value_or(Entry{.position = position, .headers = "?"}));
+            page.entries.back().lane = row[2].number();
+            page.states.push_back({static_cast<int>(row[3].number()), row[4].number() == 1, row[5].text(),
+                                   Timestamp{Duration{row[6].number()}}, Timestamp{Duration{row[7].number()}}});
+        }
+        return page;
+    }
+
+    /// A subscription can die without an error, so the server has to answer a ping every few seconds.
+    void receive(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
+        const auto connection = client.connect(stop);
+        connection->call({"SSUBSCRIBE", keys.state()}, stop);
+        if (!trouble.get().empty()) log.info("notifications arrive again");
+        trouble.set({});
+        listening = true;
+        for (const auto news : {News::log, News::held, News::leases}) announce(news);
+        while (true) {
+            auto reply = connection->receive(std::chrono::steady_clock::now() + std::chrono::seconds{2}, stop);
+            if (!reply) reply = connection->call({"PING"}, stop);
+            const auto kind = (*reply)[0].bytes();
+            if (kind == "sunsubscribe") throw StoreError{"Redis: the outbox's slot has moved"};
+            if (kind != "smessage") continue;
+            const auto news = (*reply)[2].bytes();
+            announce(news == "held" ? News::held : news == "leases" ? News::leases : News::log);
+        }
+    }
+
+    const RedisOptions options;
+    const redis::Keys keys{options.prefix};
+    redis::Client client{options, keys.state(), options.pool_size};
+    /// Apart, so that busy relays cannot cost themselves their leases.
+    redis::Client heartbeat_client{options, keys.state(), 1};
+    std::atomic<bool> listening = false;
+    detail::Guarded<std::string> trouble;
+    std::mutex mutex;
+    std::map<const char*, std::string> scripts;
+    /// Where the scans of the entries and of the index go on.
+    detail::Guarded<std::array<std::string, 2>> repair_cursors;
+};
+
+RedisBackend::RedisBackend(RedisOptions options) : parts_{std::make_unique<Parts>(std::move(options))} {}
+
+RedisBackend::~RedisBackend() = default;
+
+void RedisBackend::prepare(const Stop& stop) {
+    parts_->client.use(stop, [&](Connection& connection) {
+        redis::check_compatibility(connection, parts_->keys, stop);
+        return true;
+    });
+}
+
+void RedisBackend::listen(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
+    try {
+        parts_->receive(announce, log, stop);
+    } catch (...) {
+        if (!stop.stop_requested()) parts_->trouble.set(detail::current_error());
+        parts_->listening = false;
+        announce(News::log);
+        throw;
+    }
+}
+
+Catalog RedisBackend::catalog(const Stop& stop) {
+    const auto reply = parts_->run(parts_->heartbeat_client, lua::catalog, {}, stop);
+    Catalog catalog{reply[0].number(), reply[1].number(16)};
+    for (const auto row : reply[3].items()) {
+        auto [cursor, parked, intent] = checkpoint_of(row[1]);
+        const auto count = [&](std::size_t i) {
+            return std::min(static_cast<std::size_t>(row[i].number()), count_limit);
+        };
+        ReaderState state{redis::decode_reader(row[0].bytes()),
+                          std::move(cursor),
+                          row[2].text(),
+                          {},
+                          std::move(parked),
+                          count(3),
+                          count(4)};
+        for (const auto candidate : reply[2].items()) {
+            if (candidate[1].bytes().find(spaced({state.reader.id})) != std::string_view::npos)
+                state.candidates.push_back(candidate[0].text());
+        }
+        catalog.readers.push_back(std::move(state));
+    }
+    catalog.sort();
+    return catalog;
+}
+
+bool RedisBackend::swap_readers(const Catalog& seen, std::span<const NewReader> add, std::span<const ReaderId> remove,
+                                const Stop& stop) {
+    RedisWords arguments{to_string(seen.revision), timeline_text(seen.timeline), to_string(remove.size())};
+    for (const auto id : remove) arguments.push_back(to_string(id));
+    for (const auto& [reader, cursor] : add) {
+        arguments.insert(arguments.end(), {to_string(reader.id), redis::encode_reader(reader), encoded({cursor})});
+    }
+    return parts_->run(lua::swap_readers, arguments, stop).number() == 1;
+}
+
+std::vector<Lease> RedisBackend::heartbeat(const Claim& claim, const Stop& stop) {
+    const auto reply =
+        parts_->run(parts_->heartbeat_client, lua::heartbeat,
+                    {claim.owner, to_string(claim.ttl.count()), spaced(claim.candidate_for), spaced(claim.hold)}, stop);
+    std::vector<Lease> leases;
+    for (std::size_t i = 1; i < reply.size(); ++i)
+        leases.push_back({reply[i][0].number(), reply[i][1].number(), reply[0].number(16)});
+    return leases;
+}
+
+std::optional<Loaded> RedisBackend::load(const Lease& lease, const Stop& stop) {
+    const auto reply =
+        parts_->run(lua::load, {to_string(lease.reader), to_string(lease.epoch), timeline_text(lease.timeline)}, stop);
+    if (reply.size() == 0) return std::nullopt;
+    Loaded loaded{{lease, reply[0].number()}, checkpoint_of(reply[1])};
+    loaded.checkpoint.intent = reply[2].bytes();
+    return loaded;
+}
+
+bool RedisBackend::commit(const Fence& fence, const Change& change, const Stop& stop) {
+    const auto& [reader, epoch, timeline] = fence.lease;
+    RedisWords arguments{
+        to_string(reader),          to_string(epoch),         timeline_text(timeline),         to_string(fence.serial),
+        encoded(change.checkpoint), change.checkpoint.intent, to_string(change.release.size())};
+    for (const auto& release : change.release) arguments.push_back(to_string(release.position));
+    for (const auto& hold : change.hold) {
+        arguments.insert(arguments.end(),
+                         {to_string(hold.position), to_string(hold.next_lane()), to_string(hold.attempts),
+                          to_string(hold.due_in ? hold.due_in->count() : -1), hold.reason});
+    }
+    return parts_->run(lua::commit, arguments, stop).number() == 1;
+}
+
+Page RedisBackend::read(const Cursor& cursor, const Budget& budget, const Stop& stop) {
+    const bool listening = parts_->listening;
+    auto page = parts_->client.use(
+        stop, [&](Connection& connection) { return read_page(connection, parts_->keys, cursor, budget, stop); });
+    if (!listening) page.look_again = parts_->options.fallback_poll;
+    return page;
+}
+
+HeldSummary RedisBackend::summarize_held(ReaderId reader, std::size_t lane_limit, const Stop& stop) {
+    const auto reply = parts_->run(lua::summarize_held, {to_string(reader), to_string(lane_limit)}, stop);
+    HeldSummary summary;
+    for (const auto topic : reply[0].items()) {
+        summary.topics.push_back(
+            {topic[0].text(), topic[1].is_nil() ? std::nullopt : std::optional{Duration{topic[1].number()}}});
+    }
+    if (reply[1].is_nil()) return summary;
+    auto& lanes = summary.lanes.emplace();
+    for (const auto lane : reply[1].items()) lanes.push_back(lane.number());
+    return summary;
+}
+
+std::vector<LaneId> RedisBackend::held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) {
+    RedisWords arguments{to_string(reader)};
+    for (const auto lane : lanes) arguments.push_back(to_string(lane));
+    const auto reply = parts_->run(lua::held, arguments, stop);
+    std::vector<LaneId> found;
+    for (const auto lane : reply.items()) found.push_back(lane.number());
+    return found;
+}
+
+HeldPage RedisBackend::due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
+    return parts_->held_page(reader, budget, "due", std::string{topic}, stop);
+}
+
+HeldPage RedisBackend::dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
+    return parts_->held_page(reader, budget, "dead", to_string(after), stop);
+}
+
+std::size_t RedisBackend::resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+                                  const Stop& stop) {
+    RedisWords arguments{to_string(reader), remedy == Remedy::replay ? "replay" : "discard"};
+    for (const auto position : positions) arguments.push_back(to_string(position));
+    return static_cast<std::size_t>(parts_->run(lua::resolve, arguments, stop).number());
+}
+
+std::size_t RedisBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {
+    RedisWords arguments{to_string(seen.revision), timeline_text(seen.timeline)};
+    for (const auto [first, last] : positions) arguments.insert(arguments.end(), {to_string(first), to_string(last)});
+    return static_cast<std::size_t>(parts_->run(lua::erase, arguments, stop).number());
+}
+
+std::size_t RedisBackend::expire(std::size_t limit, const Stop& stop) {
+    return static_cast<std::size_t>(parts_->run(lua::expire, {to_string(limit)}, stop).number());
+}
+
+/// Each run goes on through some 10,000 entries, or 32 MB of them, and as many members of the index.
+std::size_t RedisBackend::repair(const Stop& stop) {
+    const auto seen = catalog(stop);
+    auto cursors = parts_->repair_cursors.get();
+    std::size_t mended = 0;
+    for (const bool index : {false, true}) {
+        auto& cursor = cursors.at(index ? 1 : 0);
+        std::size_t bytes = 0;
+        for (int round = 0; round < 1000 && bytes < 32'000'000 && (round == 0 || cursor != "0"); ++round) {
+            const auto scan =
+                parts_->call({index ? "ZSCAN" : "HSCAN", index ? parts_->keys.log() : parts_->keys.entries(),
+                              cursor.empty() ? "0" : cursor, "COUNT", "10"},
+                             stop);
+            cursor = scan[0].bytes();
+            RedisWords arguments{to_string(seen.high_water()), timeline_text(seen.timeline)};
+            for (std::size_t i = 0; i < scan[1].size(); i += 2) {
+                const auto name = scan[1][i].bytes();
+                bytes += scan[1][i + 1].bytes().size();
+                const bool damaged = !index && !redis::decode_entry(0, scan[1][i + 1].bytes());
+                arguments.push_back(detail::cat(damaged ? "!" : "", name.substr(0, name.find(':'))));
+            }
+            mended += static_cast<std::size_t>(parts_->run(lua::mend, arguments, stop).number());
+        }
+    }
+    parts_->repair_cursors.set(cursors);
+    return mended;
+}
+
+std::vector<Finding> RedisBackend::check_durability(const Stop& stop) {
+    return parts_->client.use(stop,
+                              [&](Connection& connection) { return redis::durability_findings(connection, stop); });
+}
+
+std::vector<std::string> RedisBackend::troubles() const {
+    const auto trouble = parts_->trouble.get();
+    return trouble.empty() ? std::vector<std::string>{} : std::vector{"listener: " + trouble};
+}
+
+}  // namespace outbox

@@ -1,0 +1,135 @@
+#include "client.hpp"
+
+#include <outbox/backoff.hpp>
+#include <outbox/clock.hpp>
+#include <outbox/detail/entropy.hpp>
+
+#include <algorithm>
+
+namespace outbox::redis {
+namespace {
+
+void add_once(std::vector<Endpoint>& all, const Endpoint& endpoint) {
+    if (std::ranges::count(all, endpoint) == 0) all.push_back(endpoint);
+}
+
+/// Trying again cannot help.
+class Refused : public StoreError {
+public:
+    using StoreError::StoreError;
+};
+
+}  // namespace
+
+Client::Client(const RedisOptions& options, std::string key, std::size_t pool_size)
+    : options_{options},
+      url_{options.url},
+      key_{std::move(key)},
+      pool_{pool_size, [this](const auto& stop) { return connect(stop); }} {
+    detail::require(options.pool_size >= 1, "pool_size", "must be at least 1");
+    detail::require_duration(options.fallback_poll, "fallback_poll");
+    detail::require_duration(options.connect_timeout, "connect_timeout");
+    detail::require_duration(options.timeout, "timeout");
+    const auto& [ca_file, certificate_file, key_file, server_name] = options.tls;
+    detail::require(url_.tls || (ca_file + certificate_file + key_file + server_name).empty(), "tls",
+                    "is set, but url starts with redis:// and not rediss://");
+    if (url_.tls) tls_.emplace(options.tls);
+    known_.set(url_.seeds);
+}
+
+void Client::pause(int failures, const std::stop_token& stop) {
+    constexpr Backoff pace{.first = std::chrono::milliseconds{2}, .cap = std::chrono::milliseconds{250}, .jitter = 0.8};
+    Signal stopped;
+    const std::stop_callback wake{stop, [&] { stopped.raise(); }};
+    stopped.wait_until(std::chrono::steady_clock::now() + pace.delay(failures, detail::random_number()));
+    if (stop.stop_requested()) throw StoreError{"interrupted by a stop"};
+}
+
+std::unique_ptr<Connection> Client::open(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop) const {
+    auto stream = connect_socket(endpoint, std::chrono::steady_clock::now() + options_.connect_timeout, stop);
+    if (tls_) stream = tls_->secure(std::move(stream), endpoint.host, options_.connect_timeout, stop);
+    auto connection = std::make_unique<Connection>(std::move(stream), endpoint, options_.connect_timeout);
+
+    auto login = sentinel ? Credentials{} : url_.credentials;
+    if (const auto& provider = sentinel ? options_.sentinel_credentials : options_.credentials) {
+        const auto [user, password] = provider();
+        login = {user.empty() ? login.user : user, password};
+    }
+    std::vector<RedisWords> greeting;
+    if (!login.user.empty() || !login.password.empty()) {
+        greeting.push_back({"AUTH", login.user.empty() ? "default" : login.user, login.password});
+    }
+    if (!sentinel && url_.database != 0) greeting.push_back({"SELECT", std::to_string(url_.database)});
+    greeting.push_back({"PING"});
+    for (const auto& reply : connection->run(greeting, stop)) {
+        try {
+            reply.checked();
+        } catch (const StoreError& error) {
+            throw Refused{error.what()};
+        }
+    }
+    return connection;
+}
+
+std::unique_ptr<Connection> Client::connect_through(const Endpoint& seed, const std::stop_token& stop) {
+    const bool sentinel = !options_.sentinel_primary.empty();
+    auto connection = open(seed, sentinel, stop);
+    if (sentinel) {
+        const auto address = connection->call({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", options_.sentinel_primary}, stop);
+        if (address.is_nil())
+            throw StoreError{"Redis: the Sentinel knows no primary " + detail::quote(options_.sentinel_primary)};
+        connection = open({address[0].text(), static_cast<int>(address[1].number())}, false, stop);
+    } else if (connection->call({"INFO", "cluster"}, stop).info("cluster_enabled") == "1") {
+        const auto slot = connection->call({"CLUSTER", "KEYSLOT", key_}, stop).number();
+        const auto ranges = connection->call({"CLUSTER", "SLOTS"}, stop);
+        auto known = url_.seeds;
+        std::optional<Endpoint> owner;
+        for (const auto range : ranges.items()) {
+            // The primary comes first, after the range's two ends. With no host, it is where the seed is.
+            for (std::size_t i = 2; i < range.size(); ++i) {
+                const Endpoint node{range[i][0].bytes().empty() ? seed.host : range[i][0].text(),
+                                    static_cast<int>(range[i][1].number())};
+                add_once(known, node);
+                if (i == 2 && range[0].number() <= slot && slot <= range[1].number()) owner = node;
+            }
+        }
+        known_.set(known);
+        if (!owner) throw StoreError{"Redis: no node of the Cluster has the outbox's slot"};
+        if (owner != seed) connection = open(*owner, false, stop);
+        connection->slot = slot;
+    }
+    if (connection->call({"INFO", "replication"}, stop).info("role") != "master") {
+        throw StoreError{detail::cat("Redis at ", connection->endpoint().text(), " is a replica")};
+    }
+    connection->timeout = options_.timeout;
+    return connection;
+}
+
+std::unique_ptr<Connection> Client::connect(const std::stop_token& stop) {
+    std::string last_error;
+    for (const auto& seed : known_.get()) {
+        try {
+            auto connection = connect_through(seed, stop);
+            std::vector reordered{seed};
+            for (const auto& other : known_.get()) add_once(reordered, other);
+            known_.set(reordered);
+            return connection;
+        } catch (const Refused&) {
+            throw;
+        } catch (const StoreError& error) {
+            if (stop.stop_requested()) throw;
+            last_error = error.what();
+        }
+    }
+    throw TryAgain{last_error};
+}
+
+std::unique_ptr<Connection> Client::connect_asking(const Endpoint& endpoint, const std::stop_token& stop) const {
+    auto connection = open(endpoint, false, stop);
+    connection->slot = connection->call({"CLUSTER", "KEYSLOT", key_}, stop).number();
+    connection->timeout = options_.timeout;
+    connection->asking = true;
+    return connection;
+}
+
+}  // namespace outbox::redis

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "reply.hpp"
+#include "stream.hpp"
+
+#include <outbox/redis/command.hpp>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace outbox::redis {
+
+/// The server ran nothing, and the same request may succeed in a moment, on a new connection.
+class TryAgain : public StoreError {
+public:
+    explicit TryAgain(const std::string& what, const std::optional<Endpoint>& target = {})
+        : StoreError{what}, ask_{target ? std::make_shared<const Endpoint>(*target) : nullptr} {}
+
+    /// Set if the slot is on its way to this node, which takes requests for it only when asked.
+    [[nodiscard]] const Endpoint* ask() const { return ask_.get(); }
+
+private:
+    std::shared_ptr<const Endpoint> ask_;
+};
+
+/// Commands and replies on one stream. Calls throw `StoreError`, after which it must be dropped.
+class Connection {
+public:
+    Connection(std::unique_ptr<Stream> stream, Endpoint endpoint, Duration timeout);
+
+    /// Sends the commands together, and returns a reply for each, errors too. Throws `TryAgain` for those that call for
+    /// it.
+    std::vector<Reply> run(std::span<const RedisWords> commands, const std::stop_token& stop);
+
+    /// Throws if the reply is an error.
+    Reply call(const RedisWords& command, const std::stop_token& stop) {
+        return run({&command, 1}, stop).front().checked();
+    }
+
+    /// Runs a script, which must stay at its address, by its digest.
+    Reply eval(const std::string& script, std::span<const std::string> keys, std::span<const std::string> arguments,
+               const std::stop_token& stop);
+
+    /// The next reply or published message, if one comes by the deadline.
+    std::optional<Reply> receive(Deadline deadline, const std::stop_token& stop);
+
+    /// An idle connection has nothing to say, unless it is being closed.
+    [[nodiscard]] bool usable();
+
+    [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+
+    Duration timeout;
+    /// On a Cluster, the slot that this connection is for.
+    std::optional<std::int64_t> slot;
+    /// The slot is being imported by this node.
+    bool asking = false;
+
+private:
+    void check_redirection(const Reply& reply) const;
+
+    std::unique_ptr<Stream> stream_;
+    Endpoint endpoint_;
+    std::unique_ptr<redisReader, decltype(&redisReaderFree)> reader_{redisReaderCreate(), redisReaderFree};
+    std::vector<char> buffer_ = std::vector<char>(65536);
+    std::map<const std::string*, std::string> digests_;
+};
+
+}  // namespace outbox::redis

@@ -1,0 +1,112 @@
+#pragma once
+
+// The keys and stored forms that docs/formats.md describes.
+
+#include <outbox/detail/codec.hpp>
+#include <outbox/detail/require.hpp>
+#include <outbox/records.hpp>
+
+#include <bit>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace outbox::redis {
+
+inline constexpr int format = 1;
+
+struct Keys {
+    /// Throws `ConfigError`.
+    explicit Keys(const std::string& prefix) {
+        const auto open = prefix.find('{');
+        const auto close = prefix.find('}', open);
+        const bool tagged = close != std::string::npos && close > open + 1;
+        detail::require(tagged || (!prefix.empty() && prefix.find_first_of("{}") == std::string::npos), "prefix",
+                        "must be a name such as outbox, or hold a hash tag as {shop}:outbox does");
+        // In the order that the scripts take them.
+        for (const auto* name : {"state", "log", "entries", "dedup", "dedup_expiry", "held", "attempts", "queues",
+                                 "heads", "schedule", "dead"}) {
+            all.push_back(detail::cat(tagged ? prefix : '{' + prefix + '}', ":", name));
+        }
+    }
+
+    /// Also the name of the channel for news.
+    [[nodiscard]] const std::string& state() const { return all[0]; }
+    [[nodiscard]] const std::string& log() const { return all[1]; }
+    [[nodiscard]] const std::string& entries() const { return all[2]; }
+
+    std::vector<std::string> all;
+};
+
+/// All of an entry but its first 8 bytes, the time, which the store puts in front.
+inline std::string encode_entry(const Uuid& id, const Message& message) {
+    std::string out;
+    out.reserve(size_of(message) + message.topic.size() + 32);
+    out += static_cast<char>(format);
+    out.append(id.bytes.begin(), id.bytes.end());
+    out += static_cast<char>(message.topic.size());
+    out += message.topic;
+    for (const auto* part : {&message.key, &message.payload}) {
+        detail::put_varint(out, *part ? (*part)->size() + 1 : 0);
+        if (*part) out += **part;
+    }
+    encode_headers(message.headers, out);
+    return out;
+}
+
+/// Absent if even the topic and key cannot be made out. Damage further on shows in the headers.
+inline std::optional<Entry> decode_entry(Position position, std::string_view bytes) {
+    Entry entry{.position = position};
+    detail::ByteReader in{bytes};
+    const auto part = [&] {
+        const auto size = in.varint();
+        return size == 0 ? std::nullopt : std::optional{in.take(size - 1)};
+    };
+    bool addressed = false;
+    try {
+        const auto microseconds = std::bit_cast<double>(in.big_endian<std::uint64_t>());
+        if (!(microseconds >= 0 && microseconds < 1e18) || in.big_endian<std::uint8_t>() != format) return std::nullopt;
+        entry.enqueued_at = Timestamp{Duration{static_cast<std::int64_t>(microseconds)}};
+        std::ranges::copy(in.take(entry.id.bytes.size()), entry.id.bytes.begin());
+        entry.topic = in.take(in.big_endian<std::uint8_t>());
+        entry.key = part();
+        addressed = true;
+        entry.payload = part();
+        entry.headers = in.rest();
+    } catch (const FormatError&) {
+        if (!addressed) return std::nullopt;
+        entry.headers = "?";
+    }
+    return entry;
+}
+
+inline std::string encode_reader(const Reader& reader) {
+    std::string out;
+    for (const std::int64_t number :
+         std::initializer_list<std::int64_t>{reader.id, reader.generation, reader.partition, reader.partitions}) {
+        detail::put_varint(out, static_cast<std::uint64_t>(number));
+    }
+    detail::put_sized(out, reader.route);
+    detail::put_sized(out, reader.kind);
+    for (const auto* patterns : {&reader.patterns, &reader.excluded}) {
+        detail::put_varint(out, patterns->size());
+        for (const auto& pattern : *patterns) detail::put_sized(out, pattern);
+    }
+    return out;
+}
+
+/// Throws `FormatError`.
+inline Reader decode_reader(std::string_view bytes) {
+    detail::ByteReader in{bytes};
+    Reader reader{.id = static_cast<ReaderId>(in.varint())};
+    for (auto* number : {&reader.generation, &reader.partition, &reader.partitions})
+        *number = static_cast<int>(in.varint());
+    reader.route = in.sized();
+    reader.kind = in.sized();
+    for (auto* patterns : {&reader.patterns, &reader.excluded}) {
+        for (auto left = in.varint(); left > 0; --left) patterns->emplace_back(in.sized());
+    }
+    return reader;
+}
+
+}  // namespace outbox::redis

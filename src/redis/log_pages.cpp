@@ -1,0 +1,143 @@
+#include "log_pages.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+namespace outbox::redis {
+namespace {
+
+struct Slot {
+    Position position;
+    std::size_t size;
+};
+
+/// Where the index lacks a few positions, their entries are asked for anyway, so a damaged index loses nothing.
+constexpr Position most_guessed = 100;
+
+class PageReader {
+public:
+    PageReader(Connection& connection, const Keys& keys, const Budget& budget, const std::stop_token& stop)
+        : connection_{connection}, keys_{keys}, budget_{budget}, stop_{stop} {}
+
+    Page read(const Cursor& cursor) {
+        for (auto rest = cursor.remaining(); !rest.empty() && !page_.truncated;) {
+            const auto [slots, last] = find(rest);
+            for (std::span left{slots}; !left.empty() && !page_.truncated;) left = left.subspan(fetch(left));
+            rest = rest - Ranges{{1, last}};
+        }
+        page_.empty = page_.absent(cursor);
+        page_.memory = memory_;
+        return std::move(page_);
+    }
+
+private:
+    struct Memory {
+        std::vector<Reply> replies;
+        std::deque<std::string> copies;
+    };
+
+    /// Adds what makes the answers trustworthy: that the server is the primary, is on one timeline throughout,
+    /// and has all the keys, which a command on several refuses while their slot is half moved.
+    std::vector<Reply> run(std::vector<RedisWords> commands) {
+        commands.insert(commands.begin(), {"EXISTS", keys_.state(), keys_.log(), keys_.entries()});
+        commands.insert(commands.end(), {{"TIME"}, {"INFO", "replication"}});
+        auto replies = connection_.run(commands, stop_);
+        for (const auto& reply : replies) reply.checked();
+        const auto timeline = number_in<Timeline>(replies.back().info("master_replid").substr(0, 15), 16).value_or(0);
+        if (replies.back().info("role") != "master" || (page_.timeline != 0 && page_.timeline != timeline)) {
+            throw TryAgain{"Redis: the server is no longer the primary"};
+        }
+        const auto& time = replies[replies.size() - 2];
+        page_.timeline = timeline;
+        page_.read_at = Timestamp{std::chrono::seconds{time[0].number()} + Duration{time[1].number()}};
+        return {replies.begin() + 1, replies.end() - 2};
+    }
+
+    /// The next slots of `wanted`, and the position up to which there are no others.
+    std::pair<std::vector<Slot>, Position> find(const Ranges& wanted) {
+        const auto room = static_cast<Position>(budget_.messages - page_.entries.size());
+        std::vector<RedisWords> commands;
+        Position covered = 0;
+        for (auto range = wanted.begin(); range != wanted.end() && covered < room; ++range) {
+            commands.push_back({"ZRANGE", keys_.log(), std::to_string(range->first), std::to_string(range->last),
+                                "BYSCORE", "LIMIT", "0", std::to_string(room)});
+            covered += std::min(range->last - range->first + 1, room);
+        }
+        std::vector<Slot> slots;
+        Position last = 0;
+        auto range = wanted.begin();
+        for (const auto& members : run(std::move(commands))) {
+            Position next = range->first;
+            const auto guess_up_to = [&](Position end) {
+                for (next = end - next > most_guessed ? end : next; next < end; ++next) slots.push_back({next, 0});
+            };
+            for (const auto member : members.items()) {
+                const auto colon = member.bytes().find(':');
+                const auto position = number_in<Position>(member.bytes().substr(0, colon));
+                if (position < next || position > range->last) continue;
+                guess_up_to(*position);
+                slots.push_back({next++, number_in<std::size_t>(member.bytes().substr(colon + 1)).value_or(0)});
+            }
+            const bool whole = std::cmp_less(members.size(), room);
+            if (!whole) return {slots, std::max(next - 1, range->first)};
+            guess_up_to(range->last + 1);
+            last = (range++)->last;
+        }
+        return {slots, last};
+    }
+
+    /// Fetches as many as the budget has room for, and says how many.
+    std::size_t fetch(std::span<const Slot> slots) {
+        RedisWords command{"HMGET", keys_.entries()};
+        const auto room = budget_.bodies ? budget_.bytes - bytes_ : Budget{}.bytes;
+        std::size_t count = 0;
+        for (std::size_t size = 0; count < slots.size() && size < room; size += slots[count++].size) {
+            command.push_back(std::to_string(slots[count].position));
+        }
+        const auto bodies = run({std::move(command)}).front();
+        if (budget_.bodies) memory_->replies.push_back(bodies);
+        for (std::size_t i = 0; i < count && !page_.truncated; ++i) {
+            if (bodies[i].is_nil()) continue;
+            auto entry = decode_entry(slots[i].position, bodies[i].bytes())
+                             .value_or(Entry{.position = slots[i].position, .headers = "?"});
+            if (!budget_.bodies) keep_head(entry);
+            page_.entries.push_back(entry);
+            bytes_ += entry.size();
+            page_.truncated = page_.entries.size() >= budget_.messages || bytes_ >= budget_.bytes;
+        }
+        return count;
+    }
+
+    void keep_head(Entry& entry) {
+        const std::string_view copy = memory_->copies.emplace_back(detail::cat(entry.topic, entry.key.value_or("")));
+        if (entry.key) entry.key = copy.substr(entry.topic.size());
+        entry.topic = copy.substr(0, entry.topic.size());
+        entry.payload.reset();
+        entry.headers = {};
+    }
+
+    Connection& connection_;
+    const Keys& keys_;
+    const Budget& budget_;
+    const std::stop_token& stop_;
+    Page page_;
+    std::size_t bytes_ = 0;
+    std::shared_ptr<Memory> memory_ = std::make_shared<Memory>();
+};
+
+}  // namespace
+
+std::string timeline_text(Timeline timeline) {
+    std::string text;
+    for (int shift = 56; shift >= 0; shift -= 8)
+        detail::append_hex(text, static_cast<unsigned char>(timeline >> shift));
+    return text.substr(1);
+}
+
+Page read_page(Connection& connection, const Keys& keys, const Cursor& cursor, const Budget& budget,
+               const std::stop_token& stop) {
+    return PageReader{connection, keys, budget, stop}.read(cursor);
+}
+
+}  // namespace outbox::redis

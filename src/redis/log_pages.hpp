@@ -1,0 +1,16 @@
+#pragma once
+
+#include "connection.hpp"
+#include "layout.hpp"
+
+namespace outbox::redis {
+
+/// The start of the server's replication id, which changes with a restart and with a promotion.
+std::string timeline_text(Timeline timeline);
+
+/// Reads with plain commands, as a script would copy every entry twice. That needs no snapshot: positions
+/// appear in order, and entries never change.
+Page read_page(Connection& connection, const Keys& keys, const Cursor& cursor, const Budget& budget,
+               const std::stop_token& stop);
+
+}  // namespace outbox::redis

@@ -1,0 +1,18 @@
+-- ARGV: the owner, the time to live, the readers it could run, and those it wants; both lists with a space around each id.
+-- Returns the timeline, then a reader and an epoch for each lease held.
+local owner, expires = ARGV[1], now + ARGV[2]
+call('HSET', state, 'candidate:' .. owner, text(expires) .. ARGV[3])
+local result = {timeline()}
+for reader in pairs(fields('lease:')) do
+    local lease = read_lease(reader)
+    local ours = lease.owner == owner
+    if ARGV[4]:find(' ' .. reader .. ' ', 1, true) and (ours or lease.expires <= now) then
+        local epoch = lease.epoch + (ours and 0 or 1)
+        write_lease(reader, {epoch = epoch, serial = lease.serial, expires = expires, owner = owner})
+        result[#result + 1] = {reader, epoch}
+    elseif ours then
+        write_lease(reader, {epoch = lease.epoch + 1, serial = lease.serial, expires = 0, owner = ''})
+        announce('leases')
+    end
+end
+return result

@@ -1,0 +1,25 @@
+-- ARGV: the reader, the most messages and bytes, and then 'due' and a topic, or 'dead' and a position to start after.
+-- Returns whether a limit was reached, then for each message its position, entry and what is known of it.
+local reader, most, bytes_left, page = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), {}
+
+-- False once the page is full.
+local function add(members)
+    for _, member in ipairs(members) do
+        local name = reader .. ':' .. member:sub(-16)
+        local entry, about = call('HGET', held, name), read_held(name)
+        page[#page + 1] = {member:sub(-16), entry, about.lane, about.attempts, about.due <= now and 1 or 0, about.reason,
+                           about.first, about.last}
+        bytes_left = bytes_left - #entry
+        if #page >= most or bytes_left <= 0 then return false end
+    end
+    return true
+end
+
+if ARGV[4] == 'dead' then
+    return {add(starting(dead, reader .. ':', most, '(' .. reader .. ':' .. padded(ARGV[5]))) and 0 or 1, page}
+end
+local prefix = reader .. ':' .. ARGV[5] .. ' '
+for _, member in ipairs(call('ZRANGE', schedule, '[' .. prefix, '(' .. prefix .. padded(now + 1), 'BYLEX', 'LIMIT', 0, most)) do
+    if not add(starting(queues, reader .. ':' .. member:sub(#prefix + 17) .. ':', most - #page)) then return {1, page} end
+end
+return {0, page}

@@ -1,0 +1,86 @@
+#!lua flags=allow-oom
+-- Starts every script of the backend. They must run when memory is full, or it would never empty.
+-- Each names all the keys, so that none runs while the slot is half moved. docs/formats.md has the layout.
+local state, log, entries, dedup, dedup_expiry, held, attempts, queues, heads, schedule, dead = unpack(KEYS)
+local call = redis.call
+local time = call('TIME')
+local now = time[1] * 1e6 + time[2]
+local never = 2 ^ 53
+
+-- Lua's own conversion keeps only 14 digits.
+local function text(number) return string.format('%d', number) end
+local function padded(number) return string.format('%016d', number) end
+
+local function timeline() return call('INFO', 'replication'):match('master_replid:(%x+)'):sub(1, 15) end
+
+local function unchanged(revision, seen_timeline)
+    return (call('HGET', state, 'revision') or '0') == revision and timeline() == seen_timeline
+end
+
+-- The members of a sorted set that start with `prefix`, from `from` on.
+local function starting(key, prefix, limit, from)
+    return call('ZRANGE', key, from or '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX', 'LIMIT', 0, limit)
+end
+
+-- The values of the fields of `state` that start with `prefix`, by the rest of their name.
+local function fields(prefix)
+    local found = {}
+    for _, name in ipairs(call('HKEYS', state)) do
+        if name:sub(1, #prefix) == prefix then found[name:sub(#prefix + 1)] = call('HGET', state, name) end
+    end
+    return found
+end
+
+local function read_lease(reader)
+    local epoch, serial, expires, owner = (call('HGET', state, 'lease:' .. reader) or ''):match('(%d+) (%d+) (%d+) (.*)')
+    return epoch and {epoch = tonumber(epoch), serial = tonumber(serial), expires = tonumber(expires), owner = owner}
+end
+
+local function write_lease(reader, lease)
+    call('HSET', state, 'lease:' .. reader, string.format('%d %d %d %s', lease.epoch, lease.serial, lease.expires, lease.owner))
+end
+
+local function fenced_lease(reader, epoch, seen_timeline)
+    local lease = read_lease(reader)
+    return lease and lease.epoch == tonumber(epoch) and timeline() == seen_timeline and lease
+end
+
+-- A held message is named by its reader and padded position.
+local function read_held(name)
+    local packed = call('HGET', attempts, name)
+    return packed and cmsgpack.unpack(packed)
+end
+
+-- Stores what is known of a held message, or with no `about` deletes it. The lane must be indexed afterwards.
+local function write_held(reader, position, old, about)
+    local name = reader .. ':' .. position
+    if old then call('ZREM', queues, reader .. ':' .. old.lane .. ':' .. position) end
+    if about and about.due == never then call('ZADD', dead, 0, name) elseif old then call('ZREM', dead, name) end
+    if about then
+        call('HSET', attempts, name, cmsgpack.pack(about))
+        call('ZADD', queues, 0, reader .. ':' .. about.lane .. ':' .. position)
+    else
+        call('HDEL', attempts, name)
+        call('HDEL', held, name)
+    end
+end
+
+-- Derives from each lane's head when the lane is due.
+local function index_lanes(reader, lanes)
+    for lane in pairs(lanes) do
+        local name = reader .. ':' .. lane
+        local old = call('HGET', heads, name)
+        if old then call('ZREM', schedule, old) end
+        local head = starting(queues, name .. ':', 1)[1]
+        if head then
+            local about = read_held(reader .. ':' .. head:sub(-16))
+            local member = reader .. ':' .. about.topic .. ' ' .. padded(about.due) .. lane
+            call('HSET', heads, name, member)
+            call('ZADD', schedule, 0, member)
+        elseif old then
+            call('HDEL', heads, name)
+        end
+    end
+end
+
+local function announce(news) redis.pcall('SPUBLISH', state, news) end

@@ -1,0 +1,71 @@
+#include "stream.hpp"
+
+#include <hiredis/hiredis.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <system_error>
+
+namespace outbox::redis {
+namespace {
+
+/// hiredis resolves and connects. Its own reads and writes would block past a stop, and raise SIGPIPE.
+class Socket final : public Stream {
+public:
+    Socket(const Endpoint& endpoint, Deadline deadline, const std::stop_token& stop)
+        : name_{endpoint.text()}, context_{redisConnectNonBlock(endpoint.host.c_str(), endpoint.port), redisFree} {
+        if (!context_ || context_->err != 0) fail(context_ ? context_->errstr : "out of memory");
+        fcntl(context_->fd, F_SETFD, FD_CLOEXEC);
+        if (!waiter_.wait(context_->fd, POLLOUT, deadline, stop)) fail("no connection within connect_timeout");
+        int error = 0;
+        socklen_t size = sizeof error;
+        getsockopt(context_->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+        if (error != 0) fail(std::system_category().message(error));
+        const int on = 1;
+        setsockopt(context_->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    }
+
+    void write(std::string_view bytes, Duration patience, const std::stop_token& stop) override {
+        while (!bytes.empty()) {
+            const auto sent = send(context_->fd, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+            if (sent >= 0) {
+                bytes.remove_prefix(static_cast<std::size_t>(sent));
+                continue;
+            }
+            check_errno();
+            if (!waiter_.wait(context_->fd, POLLOUT, std::chrono::steady_clock::now() + patience, stop))
+                fail("timed out");
+        }
+    }
+
+    std::size_t read(std::span<char> into, Deadline deadline, const std::stop_token& stop) override {
+        while (waiter_.wait(context_->fd, POLLIN, deadline, stop)) {
+            const auto size = recv(context_->fd, into.data(), into.size(), 0);
+            if (size > 0) return static_cast<std::size_t>(size);
+            if (size == 0) fail("the server closed the connection");
+            check_errno();
+        }
+        return 0;
+    }
+
+private:
+    [[noreturn]] void fail(std::string_view why) const { throw StoreError{detail::cat("Redis at ", name_, ": ", why)}; }
+
+    void check_errno() const {
+        if (errno != EAGAIN && errno != EINTR) fail(std::system_category().message(errno));
+    }
+
+    std::string name_;
+    detail::SocketWaiter waiter_;
+    std::unique_ptr<redisContext, decltype(&redisFree)> context_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Deadline deadline, const std::stop_token& stop) {
+    return std::make_unique<Socket>(endpoint, deadline, stop);
+}
+
+}  // namespace outbox::redis

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "url.hpp"
+
+#include <outbox/detail/socket_waiter.hpp>
+#include <outbox/redis/options.hpp>
+
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string_view>
+
+namespace outbox::redis {
+
+/// Bytes to and from a server. Every wait has a limit and ends on a stop request, and no write raises SIGPIPE.
+/// Calls throw `StoreError`.
+class Stream {
+public:
+    Stream() = default;
+    Stream(const Stream&) = delete;
+    Stream& operator=(const Stream&) = delete;
+    virtual ~Stream() = default;
+
+    /// Gives up if the server takes nothing for `patience`.
+    virtual void write(std::string_view bytes, Duration patience, const std::stop_token& stop) = 0;
+    /// Returns 0 if nothing came by the deadline.
+    virtual std::size_t read(std::span<char> into, Deadline deadline, const std::stop_token& stop) = 0;
+};
+
+std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Deadline deadline, const std::stop_token& stop);
+
+/// Certificates and keys, loaded once. Thread-safe.
+class TlsContext {
+public:
+    /// Throws `ConfigError`, also in a build without OpenSSL.
+    explicit TlsContext(const RedisTls& options);
+
+    [[nodiscard]] std::unique_ptr<Stream> secure(std::unique_ptr<Stream> socket, const std::string& host,
+                                                 Duration patience, const std::stop_token& stop) const;
+
+private:
+    std::shared_ptr<void> context_;
+    std::string server_name_;
+};
+
+}  // namespace outbox::redis
