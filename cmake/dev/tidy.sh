@@ -3,9 +3,9 @@
 set -euo pipefail
 
 build=$1
-# clang does not find GCC's standard library unaided.
+# The packaged clang-tidy has no standard headers of its own, so it gets GCC's.
 mapfile -t includes < <("$CXX" -xc++ -fsyntax-only -v /dev/null 2>&1 |
-  awk '/^End of search/ { on = 0 } on && !/gcc\/[^\/]+\/[^\/]+\/include(-fixed)?$/ { print "--extra-arg=-isystem" $1 } /^#include </ { on = 1 }')
+  awk '/^End of search/ { on = 0 } on { print "--extra-arg=-isystem" $1 } /^#include </ { on = 1 }')
 
 # The outside project has no command of its own here, and borrows a neighbour's.
 {

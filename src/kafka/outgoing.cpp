@@ -21,7 +21,7 @@ void Outgoing::add(std::span<const Entry> entries, Deadline now) {
         forget_at_ = now + std::chrono::seconds{1};
     }
     chunks_.remove_if([](const Chunk& chunk) { return chunk.unanswered == 0; });
-    Chunk& chunk = chunks_.emplace_back(Chunk{{}, entries.size()});
+    Chunk& chunk = chunks_.emplace_back(Chunk{{}, entries.size(), now});
     chunk.records.reserve(entries.size());
     unanswered_ += entries.size();
     Topic* topic = nullptr;
@@ -71,11 +71,11 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
 
 Result Outgoing::confirm(Record& record, Deadline now) {
     record.topic->progress_at = now;
+    record.topic->newest_confirmed = std::max(record.topic->newest_confirmed, record.chunk->submitted_at);
     if (Lane* lane = record.lane; lane != nullptr && !std::exchange(lane->proven, true)) {
         auto& ready = record.topic->ready;
         const auto before = std::ssize(ready);
-        for (Record* at = std::exchange(lane->waiting, nullptr); at != nullptr; at = at->waits_behind)
-            ready.push_back(at);
+        for (; lane->waiting != nullptr; lane->waiting = lane->waiting->waits_behind) ready.push_back(lane->waiting);
         std::reverse(ready.begin() + before, ready.end());
     }
     const Result result{record.entry};
@@ -115,6 +115,15 @@ void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<R
         topic.doubted = topic.doubted || topic.outage;
         topic.outage.reset();
     }
+}
+
+Topic* Outgoing::overtaken(Duration by) {
+    const auto oldest = std::ranges::find_if(chunks_, [](const Chunk& chunk) { return chunk.unanswered > 0; });
+    if (oldest == chunks_.end() || chunks_.back().submitted_at <= oldest->submitted_at + by) return nullptr;
+    const auto found = std::ranges::find_if(oldest->records, [&](const Record& record) {
+        return record.entry != nullptr && record.topic->newest_confirmed > oldest->submitted_at + by;
+    });
+    return found == oldest->records.end() ? nullptr : found->topic;
 }
 
 void Outgoing::restart() {

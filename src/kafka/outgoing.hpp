@@ -35,6 +35,17 @@ struct Topic {
     std::optional<std::string> outage{};
     /// It may be out, so the cluster is asked before any record is risked on it.
     bool doubted = false;
+    /// When the latest of the records that it confirmed was submitted.
+    Deadline newest_confirmed{};
+
+    struct Stall {
+        Deadline at;
+        /// The sum of its partitions' in-sync replicas when first asked about afterwards.
+        std::optional<std::size_t> in_sync{};
+    };
+
+    /// Set while it is out for having left records unanswered.
+    std::optional<Stall> stalled{};
 };
 
 struct Lane {
@@ -51,6 +62,7 @@ struct Lane {
 struct Chunk {
     std::vector<Record> records;
     std::size_t unanswered;
+    Deadline submitted_at;
 };
 
 struct Record {
@@ -95,6 +107,9 @@ public:
     /// Answers what has a verdict or a topic that is out, and what is behind those. The rest get `others`, if set.
     /// Only for records that the producer no longer has.
     void answer_failed(std::vector<Result>& results, const std::optional<Result>& others);
+
+    /// The topic of the oldest record, if it has confirmed one that came more than `by` later.
+    [[nodiscard]] Topic* overtaken(Duration by);
 
     /// Queues every record afresh, for a new producer.
     void restart();

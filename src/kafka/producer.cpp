@@ -54,6 +54,29 @@ std::optional<std::string> fault_of(const rd_kafka_TopicDescription_t* topic) {
     return std::nullopt;
 }
 
+/// A try on a topic that is short of replicas ties up a producer, and a transaction, for the whole `topic_timeout`.
+/// So after a stall the next waits until a replica has come back, or for a minute.
+bool still_stalls(Topic& topic, const rd_kafka_TopicDescription_t* description) {
+    if (!topic.stalled) return false;
+    std::size_t count = 0;
+    const auto* partitions = rd_kafka_TopicDescription_partitions(description, &count);
+    std::size_t in_sync = 0;
+    std::size_t replicas = 0;
+    for (const auto* partition : std::span{partitions, count}) {
+        std::size_t size = 0;
+        rd_kafka_TopicPartitionInfo_isr(partition, &size);
+        in_sync += size;
+        rd_kafka_TopicPartitionInfo_replicas(partition, &size);
+        replicas += size;
+    }
+    auto& [at, before] = *topic.stalled;
+    before = before.value_or(in_sync);
+    if (in_sync < replicas && in_sync <= before && std::chrono::steady_clock::now() < at + std::chrono::minutes{1})
+        return true;
+    topic.stalled.reset();
+    return false;
+}
+
 }  // namespace
 
 Producer::Producer(const KafkaOptions& options, const Settings& settings, const SessionContext& context)
@@ -154,7 +177,9 @@ void Producer::note_description(rd_kafka_event_t* event) {
     const auto* descriptions = rd_kafka_DescribeTopics_result_topics(event, &count);
     // With no answer, sending is the way to find out.
     topic.doubted = false;
-    if (count == 1) topic.outage = fault_of(descriptions[0]);
+    if (count != 1) return;
+    topic.outage = fault_of(descriptions[0]);
+    if (!topic.outage && still_stalls(topic, descriptions[0])) topic.outage = "a partition lacks in-sync replicas";
 }
 
 void Producer::note_error(rd_kafka_event_t* event) {

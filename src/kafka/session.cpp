@@ -107,7 +107,9 @@ void KafkaSession::take_batch(std::span<const Producer::Report> reports, std::ve
     std::size_t refused_bytes = 0;
     for (const auto [record, error, partition, offset] : reports) {
         Outgoing::returned(*record);
-        if (error == RD_KAFKA_RESP_ERR_NO_ERROR && record->heads_lane()) {
+        // With no offset, librdkafka has only inferred success from that of a later batch. That is wrong if the
+        // broker had not seen this producer before, so such a record is sent again.
+        if (error == RD_KAFKA_RESP_ERR_NO_ERROR && offset >= 0 && record->heads_lane()) {
             if (token_ && record->entry == &*token_)
                 receipt_ = {options_->transactions_topic, partition, offset, token_->id};
             results.push_back(outgoing_.confirm(*record, now));
@@ -148,6 +150,12 @@ void KafkaSession::note_failure(Record& record, rd_kafka_resp_err_t error, std::
 void KafkaSession::watch_topics() {
     const auto now = steady_clock::now();
     const auto timeout = options_->topic_timeout;
+    const auto give_up_on = [&](Topic& topic) {
+        topic.outage = "it does not confirm, though the cluster answers: a partition may lack a leader or replicas";
+        topic.stalled = {now};
+        troubled_ = explained_ = true;
+    };
+    if (Topic* topic = outgoing_.overtaken(timeout)) give_up_on(*topic);
     for (auto& [name, topic] : outgoing_.topics()) {
         if (topic.outage) troubled_ = explained_ = true;
         const auto doubt_at = topic.progress_at + timeout / 2;
@@ -155,8 +163,7 @@ void KafkaSession::watch_topics() {
         if (producer_->answered_at() < doubt_at) {
             producer_->ping();
         } else if (now >= producer_->answered_at() + timeout / 2) {
-            topic.outage = "it confirms nothing, though the cluster answers: a partition may lack a leader or replicas";
-            troubled_ = explained_ = true;
+            give_up_on(topic);
         }
     }
 }

@@ -65,7 +65,8 @@ inline std::optional<Entry> decode_entry(Position position, std::string_view byt
     bool addressed = false;
     try {
         const auto microseconds = std::bit_cast<double>(in.big_endian<std::uint64_t>());
-        if (!(microseconds >= 0 && microseconds < 1e18) || in.big_endian<std::uint8_t>() != format) return std::nullopt;
+        const bool plausible = microseconds >= 0 && microseconds < 1e18;
+        if (!plausible || in.big_endian<std::uint8_t>() != format) return std::nullopt;
         entry.enqueued_at = Timestamp{Duration{static_cast<std::int64_t>(microseconds)}};
         std::ranges::copy(in.take(entry.id.bytes.size()), entry.id.bytes.begin());
         entry.topic = in.take(in.big_endian<std::uint8_t>());

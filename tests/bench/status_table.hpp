@@ -94,7 +94,7 @@ private:
     bool take_notifications() {
         PQconsumeInput(postgres_.get());
         bool any = false;
-        for (; auto* notification = PQnotifies(postgres_.get()); any = true) PQfreemem(notification);
+        for (PGnotify* one = nullptr; (one = PQnotifies(postgres_.get())) != nullptr; any = true) PQfreemem(one);
         return any;
     }
 

@@ -48,6 +48,7 @@ int inflict_faults(Stage& stage, const Settings& settings) {
 int run(const Settings& settings) {
     Stage stage{settings};
     std::vector<std::jthread> writers;
+    writers.reserve(6);
     for (unsigned i = 0; i < 6; ++i) {
         writers.emplace_back([&, seed = (settings.seed * 100) + i](const std::stop_token& stop) {
             for (std::mt19937 random{seed}; !stop.stop_requested();) {

@@ -100,7 +100,7 @@ TEST_CASE_METHOD(BackendFixture, "backend: a late commit is read, and a rollback
         return cursor.open.empty();
     };
     // Long enough for any proof, right or wrong, to be made.
-    eventually([&] { return read() && false; }, 700ms);
+    eventually([&] { return read(), false; }, 700ms);
     CHECK(seen == Strings{"quick"});
     const bool commits = GENERATE(true, false);
     if (commits) slow->commit();

@@ -9,7 +9,10 @@ using namespace support;
 
 namespace {
 
-const std::string poison(30'000, 'x');
+std::string poison() {
+    std::string text(30'000, 'x');
+    return text;
+}
 
 /// A destination that rejects `poison`, and a way to see what reached it.
 struct DestinationFixture {
@@ -17,12 +20,14 @@ struct DestinationFixture {
         if (GENERATE(false, true)) {
             topic = KafkaAdmin{}.create_topic({{"max.message.bytes", "20000"}}, 2);
             publisher = std::make_shared<KafkaPublisher>(KafkaOptions{.brokers = brokers()});
-            arrived = [reader = std::make_shared<TopicReader>(topic, 2)](auto key) { return reader->firsts(key); };
+            arrived = [reader = std::make_shared<TopicReader>(topic, 2)](const std::string& key) {
+                return reader->firsts(key);
+            };
         } else {
             const auto recording = std::make_shared<RecordingPublisher>();
-            recording->script(failing(poison, Outcome::rejected));
+            recording->script(failing(poison(), Outcome::rejected));
             publisher = recording;
-            arrived = [recording](auto key) {
+            arrived = [recording](const std::string& key) {
                 Strings all;
                 for (const auto& one : recording->deliveries()) {
                     if (one.message.key == key) all.push_back(one.message.payload.value());
@@ -36,6 +41,7 @@ struct DestinationFixture {
     /// The outcomes, in the order given. Checks that each is answered once, and a lane in order.
     std::vector<Outcome> send(const std::vector<Message>& all) {
         std::vector<Entry> entries;
+        entries.reserve(all.size());
         for (const auto& message : all) {
             entries.push_back({++position, Uuid::generate(), {}, message.topic, message.key, message.payload});
             entries.back().lane = lane_of(entries.back());
@@ -53,6 +59,7 @@ struct DestinationFixture {
             }
         }
         std::vector<Outcome> ordered;
+        ordered.reserve(outcomes.size());
         for (const auto& [at, outcome] : outcomes) ordered.push_back(outcome);
         return ordered;
     }
@@ -85,7 +92,7 @@ TEST_CASE_METHOD(DestinationFixture,
         CAPTURE(place);
         const auto key = unique_name();
         auto lane = messages(topic, key, numbers(0, 1000));
-        lane.at(static_cast<std::size_t>(place)).payload = poison;
+        lane.at(static_cast<std::size_t>(place)).payload = poison();
         std::vector expected(1000, Outcome::skipped);
         std::fill_n(expected.begin(), place, Outcome::delivered);
         expected.at(static_cast<std::size_t>(place)) = Outcome::rejected;
@@ -103,7 +110,7 @@ TEST_CASE_METHOD(DestinationFixture,
     for (auto& message : messages(topic, std::nullopt, numbers(0, 10))) all.push_back(message);
     std::vector expected(all.size(), Outcome::delivered);
     for (const std::size_t bad : {40U, 41U, 303U}) {
-        all[bad].payload = poison;
+        all[bad].payload = poison();
         expected[bad] = Outcome::rejected;
     }
     CHECK(send(all) == expected);

@@ -14,7 +14,7 @@ enum class Moment : std::uint8_t { before_intent, after_intent, before_apply, af
 class Trap final : public simulation::FaultyBackend {
 public:
     explicit Trap(std::shared_ptr<OutboxBackend> store)
-        : FaultyBackend{*store, {[] {}, [](auto) { return false; }}}, store_{std::move(store)} {}
+        : FaultyBackend{*store, {[] {}, [](const auto&) { return false; }}}, store_{std::move(store)} {}
 
     bool commit(const Fence& fence, const Change& change, const Stop& stop) override {
         const bool intends = !change.checkpoint.intent.empty();
@@ -112,7 +112,8 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: a token outlasts retention and 
             REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
             TopicReader kept{options.transactions_topic, 1};
             eventually([&] { return kept.records(), false; }, 300ms);
-            return ++tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
+            ++tokens;
+            return tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
         },
         90s));
     const Instance app{store->connect(), publisher, once};
@@ -137,7 +138,7 @@ TEST_CASE("exactly-once: dead messages, their replay, and bad topics repeat noth
     const auto large = "500" + std::string(60'000, ' ');
     f.store->commit({{f.topic, "big", "before"}, {f.topic, "big", large}, {f.topic, "big", "after"}});
     f.write(500);
-    Instance app{f.store->connect(), kafka({{"allow.auto.create.topics", "false"}}), f.once};
+    const Instance app{f.store->connect(), kafka({{"allow.auto.create.topics", "false"}}), f.once};
     REQUIRE(f.reader.reaches(1001));
     REQUIRE(app.has_dead(1));
 

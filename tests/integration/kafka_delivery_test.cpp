@@ -64,7 +64,7 @@ TEST_CASE("kafka: an oversized record and an undecodable row die alone, and only
                                     {f.topic, "damaged", "after"}});
     const auto ids = f.store->commit(all);
     damage(*f.store, 1504);
-    Instance app{f.store->connect(), kafka()};
+    const Instance app{f.store->connect(), kafka()};
     REQUIRE(f.reader.reaches(3001));
     REQUIRE(app.has_dead(2));
     auto dead = app.box.dead_letters();
@@ -86,7 +86,7 @@ TEST_CASE("kafka: of 1,000 on one key with the second rejected, none overtakes i
     auto expected = numbers(0, 1000);
     expected[1] = std::string(60'000, 'x');
     f.store->commit(messages(f.topic, "k", expected));
-    Instance app{f.store->connect(), kafka()};
+    const Instance app{f.store->connect(), kafka()};
     REQUIRE(app.has_dead(1));
     CHECK(f.admin.size(f.topic) == 1);
     f.admin.configure(f.topic, "max.message.bytes", "100000");

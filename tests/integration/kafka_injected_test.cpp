@@ -37,3 +37,14 @@ TEST_CASE_METHOD(MockedFixture, "kafka (mock): after a fatal producer error the 
     CHECK(arrived == ids);
     CHECK(app.seen->dead == 0);
 }
+
+TEST_CASE_METHOD(MockedFixture,
+                 "kafka (mock): a new producer's first batch is not taken as written because its second was") {
+    rd_kafka_mock_topic_create(cluster.get(), "single", 1, 1);
+    constexpr std::int16_t produce = 0;
+    const auto error = RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS;
+    rd_kafka_mock_push_request_errors_array(cluster.get(), produce, 1, &error);
+    store->commit(keyed("single", numbers(0, 3)));
+    const Instance app{store->connect(), kafka({{"batch.num.messages", "1"}}, servers)};
+    CHECK(TopicReader{"single", 1, servers}.reaches(3, 20));
+}

@@ -83,20 +83,47 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in fli
     CHECK(reader.firsts() == numbers(0, 50'000));
 }
 
-TEST_CASE("kafka: a topic that lacks a leader is parked, and gives its room to the others", "[slow]") {
+TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and holds no other", "[slow]") {
     Server cluster{"kafka", {"3"}};
     const auto servers = loopback(cluster.port("1/port"));
     KafkaAdmin admin{servers};
-    const auto fragile = admin.create_topic({{"min.insync.replicas", "1"}}, 12, {}, 1);
-    const auto replicated = admin.create_topic();
+    const auto leaderless = admin.create_topic({{"min.insync.replicas", "1"}}, 12, {}, 1);
+    const auto strict = admin.create_topic({{"min.insync.replicas", "3"}});
+    const auto healthy = admin.create_topic();
+    const auto parks = [](const Instance& app, const std::string& topic) {
+        return app.complaints().find("parked topic \"" + topic) != std::string::npos;
+    };
+    TopicReader reader{healthy, 12, servers};
+    MemoryStore once_store;
+    const Instance once{once_store.connect(), kafka({}, servers), {.exactly_once = true}};
+    once_store.commit(messages(healthy, "once", {"0"}));
+    REQUIRE(reader.reaches(1));
     cluster.tell("stop", "3");
-    MemoryStore store;
-    store.commit(keyed(fragile, numbers(0, 2000)));
-    store.commit(messages(replicated, "k", {"x"}));
-    const Instance app{store.connect(), kafka({}, servers), {}, {.relay = {.in_flight_bytes = 50'000}}};
-    CHECK(TopicReader{replicated, 12, servers}.reaches(1));
-    CHECK(app.complains_of("parked topic \"" + fragile));
-    CHECK(app.seen->opened + app.seen->dead == 0);
+
+    // A backlog that fills the relay's memory, a trickle that never does, and a transaction that cannot commit.
+    MemoryStore full_store;
+    full_store.commit(keyed(leaderless, numbers(0, 2000)));
+    full_store.commit(messages(healthy, "full", {"x"}));
+    const Instance full{full_store.connect(), kafka({}, servers), {}, {.relay = {.in_flight_bytes = 50'000}}};
+    MemoryStore trickle_store;
+    const Instance trickle{trickle_store.connect(), kafka({}, servers)};
+    once_store.commit(messages(strict, "k", {"x"}));
+    int trickled = 0;
+    REQUIRE(eventually([&] {
+        trickle_store.commit(keyed(leaderless, {std::to_string(trickled++)}));
+        return parks(trickle, leaderless);
+    }));
+    REQUIRE(eventually([&] { return parks(full, leaderless) && parks(once, strict); }));
+    REQUIRE(reader.reaches(2));
+    // Probes of the parked topic do not hold up the transactions of the others.
+    for (int i = 1; i <= 8; ++i) {
+        std::this_thread::sleep_for(1s);
+        once_store.commit(messages(healthy, "once", {std::to_string(i)}));
+        REQUIRE(reader.reaches(2 + static_cast<std::size_t>(i), 6));
+    }
+    CHECK(full.seen->opened + full.seen->dead + trickle.seen->dead + once.seen->dead == 0);
+
     cluster.start();
-    CHECK(TopicReader{fragile, 12, servers}.reaches(2000));
+    CHECK(TopicReader{leaderless, 12, servers}.reaches(2000 + static_cast<std::size_t>(trickled)));
+    CHECK(TopicReader{strict, 12, servers}.reaches(1));
 }

@@ -83,8 +83,9 @@ TEST_CASE_METHOD(TwoSessionsFixture,
                             random() % 10 == 0 ? "ROLLBACK" : "COMMIT"));
         }
     };
-    std::vector<std::future<void>> writers;
-    for (unsigned seed = 0; seed < 12; ++seed) writers.push_back(std::async(std::launch::async, write, seed));
+    std::array<std::future<void>, 12> writers;
+    for (unsigned seed = 0; seed < writers.size(); ++seed)
+        writers.at(seed) = std::async(std::launch::async, write, seed);
     for (auto& writer : writers) writer.get();
     const auto total = std::stoul(one("SELECT sum(n) FROM @.counters"));
     REQUIRE(arrives(*publisher, total));

@@ -30,7 +30,7 @@ TEST_CASE("postgres: a dump with messages pending and held restores into a new c
     run({"psql", "--quiet", "--set=ON_ERROR_STOP=1", "--file=-", restored.options.url}, {}, dump);
     if (sequence_is_lost) restored.sql("ALTER SEQUENCE @.positions RESTART");
     admin.configure(topic, "max.message.bytes", "100000");
-    Instance app{restored.connect(), kafka(), route};
+    const Instance app{restored.connect(), kafka(), route};
     restored.commit(part(300, 301));
     CHECK(app.box.dead_letters().replay({}) == 1);
     TopicReader reader{topic};

@@ -18,6 +18,7 @@ struct WritingFixture {
     [[nodiscard]] std::vector<Message> stored() const {
         std::vector<Message> all;
         const auto page = store.connect()->read({}, {}, {});
+        all.reserve(page.entries.size());
         for (const auto& entry : page.entries) all.push_back(entry.message());
         return all;
     }

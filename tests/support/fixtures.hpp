@@ -74,12 +74,12 @@ inline RecordingPublisher::Script failing(const std::string& payload, Outcome ou
 /// Keeps the log and counts the events.
 class Witness final : public Observer, public spdlog::sinks::base_sink<std::mutex> {
 public:
-    [[nodiscard]] std::string log() {
+    [[nodiscard]] std::string text() {
         const std::scoped_lock lock{mutex_};
         return log_;
     }
 
-    [[nodiscard]] bool logged(std::string_view part) { return log().find(part) != std::string::npos; }
+    [[nodiscard]] bool logged(std::string_view part) { return text().find(part) != std::string::npos; }
 
     void on_delivered(const Reader&, std::size_t count) override { delivered += count; }
     void on_retry(const Reader&, const Entry&, std::string_view) override { ++retried; }
@@ -97,7 +97,7 @@ public:
     std::atomic<std::size_t> delivered, retried, dead, opened, purged, repaired, violations, failed_ticks;
     std::atomic<int> parked, leases;
 
-private:
+protected:
     void sink_it_(const spdlog::details::log_msg& message) override {
         spdlog::memory_buf_t line;
         formatter_->format(message, line);
@@ -106,6 +106,7 @@ private:
 
     void flush_() override {}
 
+private:
     std::string log_;
 };
 
@@ -132,7 +133,7 @@ struct Instance {
     Instance& operator=(const Instance&) = delete;
 
     ~Instance() {
-        if (std::uncaught_exceptions() > 0) std::fputs(seen->log().c_str(), stderr);
+        if (std::uncaught_exceptions() > 0) std::fputs(seen->text().c_str(), stderr);
     }
 
     [[nodiscard]] std::string complaints() const { return detail::join(box.health().reasons, "; "); }

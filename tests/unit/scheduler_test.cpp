@@ -91,9 +91,9 @@ TEST_CASE_METHOD(ScheduleFixture, "a failed start stops what it started, and can
 
 TEST_CASE_METHOD(ScheduleFixture, "the stop callback always runs") {
     add("a", 1);
-    const auto state = GENERATE("never started", "running", "stopped");
-    if (state != std::string{"never started"}) scheduler.start();
-    if (state == std::string{"stopped"}) scheduler.stop();
+    const std::string state = GENERATE("never started", "running", "stopped");
+    if (state != "never started") scheduler.start();
+    if (state == "stopped") scheduler.stop();
     const auto done = std::make_shared<std::promise<bool>>();
     scheduler.stop([done](const StopResult& result) { done->set_value(result.clean()); });
     CHECK(done->get_future().get());
@@ -121,7 +121,7 @@ TEST_CASE_METHOD(ScheduleFixture, "a tick that throws is logged sparingly and ru
     scheduler.stop();
     CHECK(seen->failed_ticks >= 4);
     CHECK_THAT(tick.error(), ContainsSubstring("not a std::exception"));
-    const auto text = seen->log();
+    const auto text = seen->text();
     CHECK(text.find("[error] tick flaky") != std::string::npos);
     CHECK(text.find("tick flaky") == text.rfind("tick flaky"));
 }

@@ -7,6 +7,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace outbox::detail {
@@ -28,7 +29,7 @@ inline Ranges decode_ranges(std::string_view bytes) {
     Position at = 0;
     const auto step = [&] {
         const auto distance = in.varint();
-        if (distance > static_cast<std::uint64_t>(last_position - at)) throw FormatError{"a stored range is too large"};
+        if (std::cmp_greater(distance, last_position - at)) throw FormatError{"a stored range is too large"};
         return at += static_cast<Position>(distance);
     };
     Ranges ranges;

@@ -106,7 +106,7 @@ private:
         if (now() >= read_at_) {
             if (const auto budget = room()) send_log(*budget);
         }
-        if (crew_.breaker.state() == BreakerState::open) return crew_.breaker.open_until();
+        if (crew_.breaker.allowance(now()) == 0) return crew_.breaker.open_until();
         if (caught_up_ && in_flight() == 0) crew_.breaker.ran_dry();
         return room() ? std::min({read_at_, held_at(), refresh_at_}) : never;
     }
