@@ -44,7 +44,7 @@ RedisCommands::RedisCommands(const std::string& prefix, const RedisEnqueueOption
 
 RedisCommand RedisCommands::enqueue_many(std::span<const Message> messages) const {
     if (messages.size() > max_batch_messages)
-        throw InvalidMessage{"a batch is over 100,000 messages: enqueue it in several calls"};
+        throw InvalidMessage{"a batch is over 10,000 messages: enqueue it in several calls"};
     std::size_t total = 0;
     for (const auto& message : messages) {
         validate(message, options_.max_message_bytes);

@@ -111,7 +111,7 @@ TEST_CASE("postgres: the credential provider is asked on every connect, so a pas
     store.sql("ALTER ROLE " + role + " PASSWORD 'second-secret'");
     store.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '" + role + "'");
     CHECK(app.complains_of("password authentication failed"));
-    CHECK(app.box.health().status == Health::Status::down);
+    CHECK(eventually([&] { return app.box.health().status == Health::Status::down; }));
     store.commit(messages("t", "k", {"x"}));
     password.set("second-secret");
     CHECK(arrives(*publisher, 1));

@@ -67,6 +67,7 @@ TEST_CASE_METHOD(OwnRedisFixture,
         });
     };
     CHECK_THROWS_WITH(with({"NOSUCH", "secret"}), ContainsSubstring("unknown command") && !ContainsSubstring("secret"));
+    CHECK_THROWS_WITH(writer.enqueue_many(std::vector<Message>(10'001, {"t"})), ContainsSubstring("10,000"));
     CHECK_THROWS_WITH(with({"exec"}), ContainsSubstring("cannot be part"));
     CHECK_THROWS_WITH(with({"WATCH", "count"}), ContainsSubstring("belongs in query()"));
     redis({"ACL", "SETUSER", "default", "-multi"});

@@ -150,7 +150,8 @@ private:
     /// As its thread would, an actor runs only when it is due or was woken. So a lost wake-up shows as a stall.
     bool step(Instance& instance, Instance::Actor& actor) {
         if (instance.dead || instance.frozen > 0 || actor.busy) return false;
-        if (!(actor.signal != nullptr && actor.signal->take()) && clock_->now() < actor.next) return false;
+        const bool woken = actor.signal != nullptr && actor.signal->take();
+        if (!woken && clock_->now() < actor.next) return false;
         actor.busy = true;
         actor.next = actor.step();
         actor.busy = false;

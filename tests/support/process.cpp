@@ -1,6 +1,7 @@
 #include "process.hpp"
 
 #include <outbox/detail/entropy.hpp>
+#include <outbox/detail/text.hpp>
 
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -19,7 +20,7 @@ Process::Process(const std::vector<std::string>& command, const Environment& ext
                  const std::optional<std::string>& input)
     : output_{memfd_create("output", MFD_CLOEXEC)} {
     std::vector<std::string> words{"env"};
-    for (const auto& [name, value] : extra) words.push_back(name + '=' + value);
+    for (const auto& [name, value] : extra) words.push_back(outbox::detail::cat(name, "=", value));
     words.insert(words.end(), command.begin(), command.end());
     std::vector<char*> arguments;
     arguments.reserve(words.size() + 1);
@@ -73,14 +74,6 @@ std::string Process::output() const { return read_file("/proc/self/fd/" + std::t
 std::size_t Process::peak_memory() const {
     const auto status = read_file("/proc/" + std::to_string(pid_) + "/status");
     return std::stoull(status.substr(status.find("VmHWM:") + 6)) * 1024;
-}
-
-double Process::cpu_seconds() const {
-    clockid_t clock{};
-    timespec used{};
-    if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0)
-        throw std::runtime_error{"no clock"};
-    return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
 }
 
 std::string run(const std::vector<std::string>& command, const Environment& extra, const std::string& input) {

@@ -31,7 +31,6 @@ public:
     /// Standard output and standard error so far.
     [[nodiscard]] std::string output() const;
     [[nodiscard]] std::size_t peak_memory() const;
-    [[nodiscard]] double cpu_seconds() const;
 
 private:
     void reap(int flags);

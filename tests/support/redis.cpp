@@ -24,7 +24,11 @@ public:
         : writer_{options, {.enqueue = {.dedup_window = window}}} {}
 
     void enqueue(std::span<const outbox::Message> messages) override {
-        batches_.emplace_back(messages.begin(), messages.end());
+        while (!messages.empty()) {
+            const auto batch = messages.first(std::min(messages.size(), outbox::RedisCommands::max_batch_messages));
+            batches_.emplace_back(batch.begin(), batch.end());
+            messages = messages.subspan(batch.size());
+        }
     }
 
     std::vector<outbox::Uuid> commit() override {

@@ -37,7 +37,7 @@ struct RedisCommand {
 class RedisCommands {
 public:
     /// The most that one command takes. Redis does nothing else while it runs.
-    static constexpr std::size_t max_batch_messages = 100'000;
+    static constexpr std::size_t max_batch_messages = 10'000;
     static constexpr std::size_t max_batch_bytes = std::size_t{256} << 20U;
 
     /// `prefix` is that of `RedisOptions`. Throws `ConfigError`.
