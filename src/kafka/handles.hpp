@@ -16,7 +16,6 @@ using Handle = std::unique_ptr<Type, Destroy<destroy>>;
 
 /// Destroying a client hangs while any of its topics, queues or events lives: declare it before them.
 using ClientHandle = Handle<rd_kafka_t, rd_kafka_destroy>;
-using AdminOptionsHandle = Handle<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy>;
 using ConfigHandle = Handle<rd_kafka_conf_t, rd_kafka_conf_destroy>;
 using ErrorHandle = Handle<rd_kafka_error_t, rd_kafka_error_destroy>;
 using EventHandle = Handle<rd_kafka_event_t, rd_kafka_event_destroy>;

@@ -56,6 +56,7 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
             topic.progress_at = now;
         }
         while (!topic.ready.empty() && !topic.failed && !topic.outage && !topic.doubted) {
+            if (topic.suspected && on_trial_ != nullptr && on_trial_ != &topic) break;
             Record& record = *topic.ready.front();
             const auto suspect = suspects_.find(record.entry->position);
             const std::size_t group = suspect == suspects_.end() ? 0 : suspect->second;
@@ -63,6 +64,7 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
             if (topic.sent > 0 && (group != topic.limit || topic.sent == group)) break;
             topic.limit = group;
             if (!send(record)) break;
+            if (topic.suspected) on_trial_ = &topic;
             ++topic.sent;
             topic.ready.pop_front();
         }
@@ -70,6 +72,8 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
 }
 
 Result Outgoing::confirm(Record& record, Deadline now) {
+    record.topic->suspected = false;
+    if (on_trial_ == record.topic) on_trial_ = nullptr;
     record.topic->progress_at = now;
     record.topic->newest_confirmed = std::max(record.topic->newest_confirmed, record.chunk->submitted_at);
     if (Lane* lane = record.lane; lane != nullptr && !std::exchange(lane->proven, true)) {
@@ -113,6 +117,7 @@ void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<R
     for (auto& [name, topic] : topics_) {
         std::erase_if(topic.ready, [](const Record* record) { return record->entry == nullptr; });
         topic.doubted = topic.doubted || topic.outage;
+        if (topic.outage && on_trial_ == &topic) on_trial_ = nullptr;
         topic.outage.reset();
     }
 }
@@ -127,6 +132,7 @@ Topic* Outgoing::overtaken(Duration by) {
 }
 
 void Outgoing::restart() {
+    on_trial_ = nullptr;
     for (auto& [name, topic] : topics_) {
         topic.ready.clear();
         topic.sent = 0;

@@ -35,13 +35,15 @@ struct Topic {
     std::optional<std::string> outage{};
     /// It may be out, so the cluster is asked before any record is risked on it.
     bool doubted = false;
+    /// It has confirmed nothing since a failure that it may have caused. One such topic is tried at a time.
+    bool suspected = false;
     /// When the latest of the records that it confirmed was submitted.
     Deadline newest_confirmed{};
 
     struct Stall {
         Deadline at;
         /// The sum of its partitions' in-sync replicas when first asked about afterwards.
-        std::optional<std::size_t> in_sync{};
+        std::optional<int> in_sync{};
     };
 
     /// Set while it is out for having left records unanswered.
@@ -108,6 +110,9 @@ public:
     /// Only for records that the producer no longer has.
     void answer_failed(std::vector<Result>& results, const std::optional<Result>& others);
 
+    /// The suspected topic that has been sent to since the last restart, and has not confirmed yet.
+    [[nodiscard]] Topic* on_trial() const { return on_trial_; }
+
     /// The topic of the oldest record, if it has confirmed one that came more than `by` later.
     [[nodiscard]] Topic* overtaken(Duration by);
 
@@ -125,6 +130,7 @@ private:
     /// In the order submitted.
     std::list<Chunk> chunks_;
     std::size_t unanswered_ = 0;
+    Topic* on_trial_ = nullptr;
     std::pmr::unsynchronized_pool_resource lane_memory_;
     /// Idle lanes stay, and stay proven, only until `forget_at_`: a broker forgets a producer too.
     std::pmr::unordered_map<LaneId, Lane> lanes_{&lane_memory_};

@@ -34,47 +34,27 @@ void* pointer_to(std::optional<std::string_view> bytes) {
     return const_cast<char*>(bytes->empty() ? "" : bytes->data());
 }
 
-/// A question goes to one broker, which may be the one that is down.
-AdminOptionsHandle question(rd_kafka_t* client) {
-    AdminOptionsHandle options{rd_kafka_AdminOptions_new(client, RD_KAFKA_ADMIN_OP_ANY)};
-    rd_kafka_AdminOptions_set_request_timeout(options.get(), 3000, nullptr, 0);
-    return options;
-}
-
-std::optional<std::string> fault_of(const rd_kafka_TopicDescription_t* topic) {
-    if (const auto error = rd_kafka_error_code(rd_kafka_TopicDescription_error(topic))) return rd_kafka_err2str(error);
-    std::size_t count = 0;
-    const auto* allowed = rd_kafka_TopicDescription_authorized_operations(topic, &count);
-    if (allowed != nullptr && std::count(allowed, allowed + count, RD_KAFKA_ACL_OPERATION_WRITE) == 0) {
-        return rd_kafka_err2str(RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
-    }
-    const auto* partitions = rd_kafka_TopicDescription_partitions(topic, &count);
-    if (!std::all_of(partitions, partitions + count, rd_kafka_TopicPartitionInfo_leader))
-        return "a partition has no leader";
-    return std::nullopt;
-}
-
-/// A try on a topic that is short of replicas ties up a producer, and a transaction, for the whole `topic_timeout`.
+/// Why the topic takes nothing, as far as its metadata shows.
+///
+/// A try on a topic that is short of replicas ties up its room for the whole `topic_timeout`.
 /// So after a stall the next waits until a replica has come back, or for a minute.
-bool still_stalls(Topic& topic, const rd_kafka_TopicDescription_t* description) {
-    if (!topic.stalled) return false;
-    std::size_t count = 0;
-    const auto* partitions = rd_kafka_TopicDescription_partitions(description, &count);
-    std::size_t in_sync = 0;
-    std::size_t replicas = 0;
-    for (const auto* partition : std::span{partitions, count}) {
-        std::size_t size = 0;
-        rd_kafka_TopicPartitionInfo_isr(partition, &size);
-        in_sync += size;
-        rd_kafka_TopicPartitionInfo_replicas(partition, &size);
-        replicas += size;
+std::optional<std::string> fault_of(Topic& topic, const rd_kafka_metadata_topic& metadata) {
+    if (metadata.err != RD_KAFKA_RESP_ERR_NO_ERROR) return rd_kafka_err2str(metadata.err);
+    int in_sync = 0;
+    int replicas = 0;
+    for (const auto& partition : std::span{metadata.partitions, static_cast<std::size_t>(metadata.partition_cnt)}) {
+        if (partition.leader < 0) return "a partition has no leader";
+        in_sync += partition.isr_cnt;
+        replicas += partition.replica_cnt;
     }
+    if (!topic.stalled) return std::nullopt;
     auto& [at, before] = *topic.stalled;
     before = before.value_or(in_sync);
-    if (in_sync < replicas && in_sync <= before && std::chrono::steady_clock::now() < at + std::chrono::minutes{1})
-        return true;
+    if (in_sync < replicas && in_sync <= before && std::chrono::steady_clock::now() < at + std::chrono::minutes{1}) {
+        return "a partition lacks in-sync replicas";
+    }
     topic.stalled.reset();
-    return false;
+    return std::nullopt;
 }
 
 }  // namespace
@@ -89,10 +69,10 @@ Producer::Producer(const KafkaOptions& options, const Settings& settings, const 
                   rd_kafka_topic_conf_set_partitioner_cb(topic, choose_partition);
                   rd_kafka_topic_conf_set_opaque(topic, static_cast<void*>(&partitioner_));
               }},
-      queue_{rd_kafka_queue_get_main(client_.get())} {
+      queue_{rd_kafka_queue_get_main(client_.get())},
+      inquirer_{client_.get(), context.wake} {
     const auto wake = [](rd_kafka_t*, void* call) { (*static_cast<const std::function<void()>*>(call))(); };
     rd_kafka_queue_cb_event_enable(queue_.get(), wake, const_cast<std::function<void()>*>(&context.wake));
-    ping();
 }
 
 Producer::~Producer() { rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr); }
@@ -139,47 +119,24 @@ void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch
             on_batch(reports_);
         } else if (type == RD_KAFKA_EVENT_ERROR) {
             note_error(event.get());
-        } else if (type == RD_KAFKA_EVENT_DESCRIBETOPICS_RESULT) {
-            note_description(event.get());
-        } else if (type == RD_KAFKA_EVENT_DESCRIBECLUSTER_RESULT) {
-            pinging_ = false;
-            if (rd_kafka_event_error(event.get()) != RD_KAFKA_RESP_ERR_NO_ERROR) continue;
-            answered_at_ = std::chrono::steady_clock::now();
-            // A new producer asks for its id when metadata comes from a broker that it is still connected
-            // to, and otherwise only after 500 ms. The first answer comes too early for that.
-            if (++pings_answered_ < 3) ping();
         }
+    }
+    for (const auto& [topic, handle, answer] : inquirer_.take_finished()) {
+        asking_about_.erase(topic);
+        if (answer) answered_at_ = std::chrono::steady_clock::now();
+        if (topic == nullptr) continue;
+        // With no answer, sending is the way to find out.
+        topic->doubted = false;
+        if (answer && answer->topic_cnt == 1) topic->outage = fault_of(*topic, answer->topics[0]);
     }
 }
 
 void Producer::ping() {
-    if (std::exchange(pinging_, true)) return;
-    rd_kafka_DescribeCluster(client_.get(), question(client_.get()).get(), queue_.get());
+    if (asking_about_.insert(nullptr).second) inquirer_.ask({});
 }
 
 void Producer::examine(Topic& topic) {
-    if (!examining_.insert(&topic).second) return;
-    // Having a handle makes librdkafka ask for the topic too, which is what creates it on a broker that does so.
-    handle_of(topic);
-    const char* name = topic.name.c_str();
-    const Handle<rd_kafka_TopicCollection_t, rd_kafka_TopicCollection_destroy> names{
-        rd_kafka_TopicCollection_of_topic_names(&name, 1)};
-    const auto options = question(client_.get());
-    rd_kafka_AdminOptions_set_opaque(options.get(), &topic);
-    const ErrorHandle none{rd_kafka_AdminOptions_set_include_authorized_operations(options.get(), 1)};
-    rd_kafka_DescribeTopics(client_.get(), names.get(), options.get(), queue_.get());
-}
-
-void Producer::note_description(rd_kafka_event_t* event) {
-    auto& topic = *static_cast<Topic*>(rd_kafka_event_opaque(event));
-    examining_.erase(&topic);
-    std::size_t count = 0;
-    const auto* descriptions = rd_kafka_DescribeTopics_result_topics(event, &count);
-    // With no answer, sending is the way to find out.
-    topic.doubted = false;
-    if (count != 1) return;
-    topic.outage = fault_of(descriptions[0]);
-    if (!topic.outage && still_stalls(topic, descriptions[0])) topic.outage = "a partition lacks in-sync replicas";
+    if (asking_about_.insert(&topic).second) inquirer_.ask({&topic, handle_of(topic)});
 }
 
 void Producer::note_error(rd_kafka_event_t* event) {

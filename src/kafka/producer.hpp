@@ -1,6 +1,7 @@
 #pragma once
 
 #include "client.hpp"
+#include "inquirer.hpp"
 #include "outgoing.hpp"
 
 #include <outbox/publisher.hpp>
@@ -40,7 +41,7 @@ public:
     /// Asks the cluster for a sign of life, unless that is under way.
     void ping();
 
-    /// Asks whether the topic exists, has its leaders and may be written, unless that is under way.
+    /// Asks whether the topic exists and has its leaders and replicas, unless that is under way.
     /// A later `poll` clears its `doubted` or sets its `outage`.
     void examine(Topic& topic);
 
@@ -56,20 +57,19 @@ public:
 private:
     rd_kafka_topic_t* handle_of(const Topic& topic);
     void note_error(rd_kafka_event_t* event);
-    void note_description(rd_kafka_event_t* event);
 
     Partitioner partitioner_;
     Client client_;
     QueueHandle queue_;
     std::unordered_map<const Topic*, TopicHandle> topics_;
-    std::unordered_set<const Topic*> examining_;
+    std::unordered_set<const Topic*> asking_about_;
     std::vector<Report> reports_;
-    bool pinging_ = false;
-    int pings_answered_ = 0;
     Deadline answered_at_{};
     std::string last_error_;
     std::optional<std::string> outage_;
     std::optional<std::string> fatal_;
+    /// Last, as its thread uses the client and the topics.
+    Inquirer inquirer_;
 };
 
 }  // namespace outbox::kafka

@@ -181,8 +181,12 @@ void KafkaSession::resolve(std::vector<Result>& results) {
             if (steady_clock::now() < *spoiled_at_ + last_reports) return;
         }
         auto outage = producer_->outage().value_or("");
-        if (outage.empty() && !explained_) {
-            for (auto& [name, topic] : outgoing_.topics()) topic.doubted = true;
+        // A transaction that names a forbidden topic aborts without saying which, so they are tried one by one.
+        if (Topic* culprit = outgoing_.on_trial();
+            culprit != nullptr && outage.empty() && !explained_ && !producer_->fatal()) {
+            culprit->outage = "it cannot join a transaction: check that the relay may write to it";
+        } else if (outage.empty() && !explained_) {
+            for (auto& [name, topic] : outgoing_.topics()) topic.suspected = context_.transactional;
             // A new producer may well fail just as this one did.
             if (!producer_has_delivered_) outage = producer_->fatal().value_or("the producer failed");
         }

@@ -65,7 +65,8 @@ public:
         for (auto& relay : relays_) {
             if (relay && relay->running()) continue;
             if (relay && relay->wait() > 1 && relay->wait() != 128 + SIGKILL && relay->wait() != 128 + SIGTERM) {
-                throw std::runtime_error{"a relay crashed: " + relay->output()};
+                throw std::runtime_error{
+                    outbox::detail::cat("a relay crashed with status ", relay->wait(), ": ", relay->output())};
             }
             std::vector<std::string> command{"outboxctl", "relay"};
             if (settings_.exactly_once) command.emplace_back("--exactly-once");

@@ -83,7 +83,7 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in fli
     CHECK(reader.firsts() == numbers(0, 50'000));
 }
 
-TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and holds no other", "[slow]") {
+TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives later", "[slow]") {
     Server cluster{"kafka", {"3"}};
     const auto servers = loopback(cluster.port("1/port"));
     KafkaAdmin admin{servers};
@@ -115,15 +115,12 @@ TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and holds n
     }));
     REQUIRE(eventually([&] { return parks(full, leaderless) && parks(once, strict); }));
     REQUIRE(reader.reaches(2));
-    // Probes of the parked topic do not hold up the transactions of the others.
-    for (int i = 1; i <= 8; ++i) {
-        std::this_thread::sleep_for(1s);
-        once_store.commit(messages(healthy, "once", {std::to_string(i)}));
-        REQUIRE(reader.reaches(2 + static_cast<std::size_t>(i), 6));
-    }
+    // Kafka cannot end a transaction that has touched such a partition, so this one has to wait for the broker.
+    once_store.commit(messages(healthy, "once", {"1"}));
     CHECK(full.seen->opened + full.seen->dead + trickle.seen->dead + once.seen->dead == 0);
 
     cluster.start();
     CHECK(TopicReader{leaderless, 12, servers}.reaches(2000 + static_cast<std::size_t>(trickled)));
-    CHECK(TopicReader{strict, 12, servers}.reaches(1));
+    CHECK(TopicReader{strict, 12, servers}.reaches(1, 90));
+    CHECK(reader.reaches(3));
 }
