@@ -106,16 +106,15 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: a token outlasts retention and 
     const Instance neighbour{neighbour_store->connect(), publisher, once};
     const auto other_topic = admin.create_topic();
     std::size_t tokens = 1;
-    REQUIRE(eventually(
-        [&] {
-            neighbour_store->commit(messages(other_topic, "k", {"x"}));
-            REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
-            TopicReader kept{options.transactions_topic, 1};
-            eventually([&] { return kept.records(), false; }, 300ms);
-            ++tokens;
-            return tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
-        },
-        90s));
+    const auto compacted = [&] {
+        neighbour_store->commit(messages(other_topic, "k", {"x"}));
+        REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
+        TopicReader kept{options.transactions_topic, 1};
+        eventually([&] { return kept.records(), false; }, 300ms);
+        ++tokens;
+        return tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
+    };
+    REQUIRE(eventually(compacted, 90s));
     const Instance app{store->connect(), publisher, once};
     expect_each_once();
 }
