@@ -28,7 +28,7 @@ class KafkaAdmin {
 public:
     explicit KafkaAdmin(const std::string& servers = brokers());
 
-    std::string create_topic(const KafkaSettings& config = {}, int partitions = 12, const std::string& name = {},
+    std::string create_topic(const KafkaSettings& config = {}, int count = 12, const std::string& name = {},
                              int replicas = -1);
     void delete_topic(const std::string& topic);
     void configure(const std::string& topic, const std::string& name, const std::string& value);
