@@ -19,7 +19,7 @@ namespace outbox::kafka {
 class Inquirer {
 public:
     struct Inquiry {
-        /// Both null to ask only for a sign of life.
+        /// Null to ask only for a sign of life.
         Topic* topic = nullptr;
         rd_kafka_topic_t* handle = nullptr;
         /// Null if there was no answer in time.
@@ -27,8 +27,11 @@ public:
     };
 
     /// `wake` is called after each inquiry. Both outlive this.
-    Inquirer(rd_kafka_t* client, const std::function<void()>& wake)
-        : client_{client}, wake_{wake}, thread_{[this](const std::stop_token& stop) { serve(stop); }} {}
+    Inquirer(rd_kafka_t* client, bool creates_topics, const std::function<void()>& wake)
+        : client_{client},
+          creates_topics_{creates_topics},
+          wake_{wake},
+          thread_{[this](const std::stop_token& stop) { serve(stop); }} {}
 
     void ask(Inquiry inquiry) {
         const std::scoped_lock lock{mutex_};
@@ -47,8 +50,11 @@ private:
 
     const rd_kafka_metadata_t* fetch(rd_kafka_topic_t* topic, int limit_ms) const {
         const rd_kafka_metadata_t* metadata = nullptr;
-        return rd_kafka_metadata(client_, 0, topic, &metadata, limit_ms) == RD_KAFKA_RESP_ERR_NO_ERROR ? metadata
-                                                                                                       : nullptr;
+        // Asked about the topics that it knows, librdkafka lets the broker create them whatever its settings say.
+        const int all_topics = topic == nullptr && !creates_topics_ ? 1 : 0;
+        return rd_kafka_metadata(client_, all_topics, topic, &metadata, limit_ms) == RD_KAFKA_RESP_ERR_NO_ERROR
+                   ? metadata
+                   : nullptr;
     }
 
     void serve(const std::stop_token& stop) {
@@ -74,6 +80,7 @@ private:
     }
 
     rd_kafka_t* client_;
+    bool creates_topics_;
     const std::function<void()>& wake_;
     std::mutex mutex_;
     Signal asked_;

@@ -34,6 +34,13 @@ void* pointer_to(std::optional<std::string_view> bytes) {
     return const_cast<char*>(bytes->empty() ? "" : bytes->data());
 }
 
+bool creates_topics(rd_kafka_t* client) {
+    std::array<char, 8> value{};
+    auto size = value.size();
+    rd_kafka_conf_get(rd_kafka_conf(client), "allow.auto.create.topics", value.data(), &size);
+    return std::string_view{value.data()} == "true";
+}
+
 /// Why the topic takes nothing, as far as its metadata shows.
 ///
 /// A try on a topic that is short of replicas ties up its room for the whole `topic_timeout`.
@@ -70,7 +77,7 @@ Producer::Producer(const KafkaOptions& options, const Settings& settings, const 
                   rd_kafka_topic_conf_set_opaque(topic, static_cast<void*>(&partitioner_));
               }},
       queue_{rd_kafka_queue_get_main(client_.get())},
-      inquirer_{client_.get(), context.wake} {
+      inquirer_{client_.get(), creates_topics(client_.get()), context.wake} {
     const auto wake = [](rd_kafka_t*, void* call) { (*static_cast<const std::function<void()>*>(call))(); };
     rd_kafka_queue_cb_event_enable(queue_.get(), wake, const_cast<std::function<void()>*>(&context.wake));
 }
@@ -131,8 +138,8 @@ void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch
     }
 }
 
-void Producer::ping() {
-    if (asking_about_.insert(nullptr).second) inquirer_.ask({});
+void Producer::ping(const Topic& about) {
+    if (asking_about_.insert(nullptr).second) inquirer_.ask({nullptr, handle_of(about)});
 }
 
 void Producer::examine(Topic& topic) {

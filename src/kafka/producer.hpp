@@ -39,7 +39,7 @@ public:
     void poll(const std::function<void(std::span<const Report>)>& on_batch);
 
     /// Asks the cluster for a sign of life, unless that is under way.
-    void ping();
+    void ping(const Topic& about);
 
     /// Asks whether the topic exists and has its leaders and replicas, unless that is under way.
     /// A later `poll` clears its `doubted` or sets its `outage`.

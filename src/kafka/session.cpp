@@ -161,7 +161,7 @@ void KafkaSession::watch_topics() {
         const auto doubt_at = topic.progress_at + timeout / 2;
         if (topic.sent == 0 || now < doubt_at) continue;
         if (producer_->answered_at() < doubt_at) {
-            producer_->ping();
+            producer_->ping(topic);
         } else if (now >= producer_->answered_at() + timeout / 2) {
             give_up_on(topic);
         }

@@ -126,6 +126,7 @@ void outlast_bad_topics(const std::string& kind) {
         std::this_thread::sleep_for(500ms);
     }
     CHECK(reader.firsts() == numbers(0, sent));
+    CHECK(admin.partitions(bad[0]) == 0);
     for (const auto& each : bad) CHECK(app.complains_of("parked topic \"" + each));
 
     admin.create_topic({}, 12, bad[0]);

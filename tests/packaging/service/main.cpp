@@ -10,10 +10,14 @@
 #include <iostream>
 #include <semaphore>
 
+namespace {
+
 struct Confirmation : outbox::Observer {
     void on_delivered(const outbox::Reader& /*reader*/, std::size_t /*count*/) override { delivered.release(); }
     std::counting_semaphore<> delivered{0};
 };
+
+}  // namespace
 
 int main(int argc, char** argv) try {
     if (argc != 3) return 2;
