@@ -11,6 +11,10 @@ function(outbox_add_component name)
     set_target_properties(outbox_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
     outbox_set_warnings(outbox_${name})
+    # A parent project builds only the components that it links, unless it installs them.
+    if(NOT PROJECT_IS_TOP_LEVEL AND NOT OUTBOX_INSTALL)
+      set_target_properties(outbox_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
   else()
     add_library(outbox_${name} INTERFACE)
     if(NOT name STREQUAL "core")

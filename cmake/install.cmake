@@ -20,3 +20,8 @@ install(FILES cmake/outbox-config.cmake cmake/outbox-dependencies.cmake
   ${PROJECT_BINARY_DIR}/outbox-config-version.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/outbox TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  include(CPack)
+endif()

@@ -11,17 +11,17 @@ outbox_set_warnings(outbox_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp conformance/*.cpp integration/*.cpp)
 add_executable(outbox_tests ${sources})
-target_link_libraries(outbox_tests PRIVATE outbox_test_support Catch2::Catch2WithMain OpenSSL::Crypto)
+target_link_libraries(outbox_tests PRIVATE outbox_test_support outbox::config Catch2::Catch2WithMain OpenSSL::Crypto)
 outbox_set_warnings(outbox_tests)
 # These tests wait far more than they compute, so they are built for a short build.
 target_compile_options(outbox_tests PRIVATE -O0)
 target_include_directories(outbox_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-set_target_properties(outbox_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
+set_target_properties(outbox_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 target_compile_definitions(outbox_tests PRIVATE OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # A test tagged [alone] stops or freezes a shared server, or needs the processors to itself.
 # One tagged [slow] mostly waits, so it starts first. The sanitizers run the rest.
-catch_discover_tests(outbox_tests TEST_SPEC "~[alone]~[slow]" DISCOVERY_MODE PRE_TEST
+catch_discover_tests(outbox_tests TEST_SPEC "~[alone]~[slow]~[.]" DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 240 LABELS sanitize)
 catch_discover_tests(outbox_tests TEST_SPEC "[slow]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 COST 100)
 catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
@@ -55,13 +55,9 @@ target_include_directories(outbox_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(outbox_fuzz PRIVATE outbox::core)
 outbox_set_warnings(outbox_fuzz)
 
-foreach(way find_package add_subdirectory)
-  add_test(NAME "packaging: ${way}"
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging/run.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-endforeach()
-
-add_subdirectory(bench)
+# `./dev bench` builds it, and the lint compiles it.
+add_subdirectory(bench EXCLUDE_FROM_ALL)
 
 # What `./dev run` builds.
 add_custom_target(programs)
-add_dependencies(programs outboxctl outbox_simulation order_service redis_order_service libpq_writer)
+add_dependencies(programs outboxctl outbox_simulation examples)

@@ -18,5 +18,7 @@ dependencies:
   - nlohmann_json=3.12
   - catch2=3
   - cli11=2
+  - cpp-httplib
+  - prometheus-cpp=1.3
   - postgresql=18
   - redis-server=8

@@ -55,10 +55,10 @@ install_jars() {
     -DincludeScope=runtime -DoutputDirectory="$2"
 }
 
-# conda-forge has no PgBouncer. This unpacks the system's package without installing it, so it
+# conda-forge has no PgBouncer or promtool. This unpacks the system's packages without installing them, so it
 # needs no root and starts no service.
 install_debs() {
-  command -v apt-get >/dev/null || die "the tests need pgbouncer on PATH: install your system's package"
+  command -v apt-get >/dev/null || die "the tests need pgbouncer, prometheus and promtool on PATH: install your system's packages"
   mkdir -p "$2/lists/partial" "$2/debs"
   local apt=(apt-get -qq -o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2/debs" -o "APT::Sandbox::User=$(id -un)")
   local packages package
@@ -67,7 +67,7 @@ install_debs() {
     grep -v '^#' "$1" | while read -r package; do
       echo "$package"
       apt-cache -o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2/debs" depends "$package" |
-        awk '/Depends: lib(event|c-ares|cares)/ { print $2 }'
+        awk '/Depends: (libevent|libc-?ares|promtool)/ { print $2 }'
     done
   )
   (cd "$2/debs" && "${apt[@]}" download "${packages[@]}") || return
@@ -77,6 +77,7 @@ install_debs() {
   printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' \
     "$(echo "$2"/usr/lib/*-linux-*)" "$2/usr/sbin/pgbouncer" >"$2/bin/pgbouncer"
   chmod +x "$2/bin/pgbouncer"
+  ln -s "$2"/usr/bin/{prometheus,promtool} "$2/bin"
 }
 
 use_toolchain() {
@@ -99,9 +100,9 @@ use_kafka() {
   export OUTBOX_KAFKA_JARS
 }
 
-use_pgbouncer() {
+use_system_packages() {
   local prefix
-  command -v pgbouncer >/dev/null && return
-  prefix=$(cached "$helpers/pgbouncer.txt" install_debs) || exit 1
+  hash pgbouncer prometheus promtool 2>/dev/null && return
+  prefix=$(cached "$helpers/system.txt" install_debs) || exit 1
   export PATH=$PATH:$prefix/bin
 }

@@ -39,6 +39,9 @@ public:
     virtual bool swap_readers(const Catalog& seen, std::span<const NewReader> add, std::span<const ReaderId> remove,
                               const Stop& stop) = 0;
 
+    /// Raises the revision, and announces `leases`. False if the revision or timeline is no longer that of `seen`.
+    virtual bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) = 0;
+
     /// Returns the leases that the owner holds afterwards.
     virtual std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) = 0;
 
@@ -62,9 +65,22 @@ public:
     /// Dead messages past `after`, in position order.
     virtual HeldPage dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) = 0;
 
+    /// Held messages past `after`, or from the first: lane after lane in an order of the backend's own, each in
+    /// position order.
+    virtual HeldPage queued(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) = 0;
+
     /// Replays (due now, with no attempts spent) or deletes those of `positions` that are dead, and counts them.
     virtual std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
                                 const Stop& stop) = 0;
+
+    /// Moves due messages into the log atomically, by due time and then in the order scheduled.
+    virtual Promotion promote(const Budget& budget, const Stop& stop) = 0;
+
+    /// In the order that they will be moved.
+    virtual Page scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) = 0;
+
+    /// Deletes those that have not been moved yet, and counts them.
+    virtual std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) = 0;
 
     /// Deletes log entries and counts them. Deletes none if the revision or timeline is no longer that of `seen`.
     virtual std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) = 0;
@@ -72,10 +88,18 @@ public:
     /// Deletes up to `limit` items of side data that have expired, such as deduplication keys, and counts them.
     virtual std::size_t expire(std::size_t limit, const Stop& stop) = 0;
 
+    /// For a store with an inbox: deletes up to `limit` entries made before that time, and counts them.
+    virtual std::size_t expire_inbox(Timestamp /*before*/, std::size_t /*limit*/, const Stop& /*stop*/) { return 0; }
+
     /// Mends the store's own inconsistencies, and counts them.
     virtual std::size_t repair(const Stop& stop) = 0;
 
     virtual std::vector<Finding> check_durability(const Stop& stop) = 0;
+
+    virtual StoreStats stats(const Stop& stop) = 0;
+
+    /// What else is wrong with how the store is set up or used.
+    virtual std::vector<Finding> examine(const Stop& /*stop*/) { return {}; }
 
     /// How long finished messages stay unless the options say.
     [[nodiscard]] virtual Duration default_retention() const { return std::chrono::hours{24}; }

@@ -28,7 +28,7 @@ public:
         changed_.wait(lock, [this] { return std::exchange(raised_, false); });
     }
 
-    void wait_until(Deadline deadline) {
+    void wait_until(Cutoff deadline) {
         std::unique_lock lock{mutex_};
         changed_.wait_until(lock, deadline, [this] { return std::exchange(raised_, false); });
     }

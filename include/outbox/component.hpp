@@ -19,7 +19,7 @@ public:
     virtual void start(const std::stop_token& cancelled) = 0;
 
     /// Returns by `deadline`: true if stopped. After false it is called once more, with a later deadline.
-    virtual bool stop(Deadline deadline) = 0;
+    virtual bool stop(Cutoff deadline) = 0;
 };
 
 /// The phases of an `Outbox`'s own components. They start in rising order and stop in reverse.

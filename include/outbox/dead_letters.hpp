@@ -2,6 +2,7 @@
 
 #include <outbox/backend.hpp>
 #include <outbox/detail/registration.hpp>
+#include <outbox/force.hpp>
 #include <outbox/message.hpp>
 
 #include <cstddef>
@@ -52,16 +53,18 @@ class DeadLetters {
 public:
     explicit DeadLetters(std::shared_ptr<OutboxBackend> backend) : backend_{std::move(backend)} {}
 
+    /// Told how many so far, after each batch.
+    using Progress = std::function<void(std::size_t)>;
+
     /// The first `limit`, by route and then oldest first.
     [[nodiscard]] std::vector<DeadLetter> list(const DeadFilter& filter = {}, std::size_t limit = 100,
                                                const std::stop_token& stop = {}) const {
         std::vector<DeadLetter> letters;
-        scan(filter, true, stop, [&](const Reader& reader, const HeldPage& page) {
-            for (std::size_t i = 0; i < page.entries.size() && letters.size() < limit; ++i) {
+        scan(filter, true, stop, [&](const Reader& reader, const HeldPage& page, std::span<const std::size_t> chosen) {
+            for (const auto i : chosen.first(std::min(chosen.size(), limit - letters.size()))) {
                 const Entry& entry = page.entries[i];
                 const HeldState& state = page.states[i];
-                if (!filter.selects(entry, state)) continue;
-                letters.push_back({reader.route, entry.id, salvage(entry), state.attempts, state.reason,
+                letters.push_back({reader.route, entry.id, entry.salvage(), state.attempts, state.reason,
                                    entry.enqueued_at, state.first_failed_at, state.last_failed_at});
             }
             return letters.size() < limit;
@@ -69,52 +72,64 @@ public:
         return letters;
     }
 
+    [[nodiscard]] std::size_t count(const DeadFilter& filter = {}, const std::stop_token& stop = {}) const {
+        std::size_t total = 0;
+        scan(filter, false, stop, [&](const auto&, const auto&, auto chosen) {
+            total += chosen.size();
+            return true;
+        });
+        return total;
+    }
+
     /// Sends them again with a fresh budget of attempts, ahead of whatever waits behind them. Returns how many.
-    std::size_t replay(const DeadFilter& filter, const std::stop_token& stop = {}) {
-        return resolve(filter, Remedy::replay, stop);
+    /// Throws `NeedsForce`, having replayed none, if the inbox may have forgotten one.
+    std::size_t replay(const DeadFilter& filter, Force force = Force::no, const Progress& progress = {},
+                       const std::stop_token& stop = {}) {
+        if (const auto horizon = backend_->stats(stop).inbox_horizon; horizon && force == Force::no) {
+            scan(filter, false, stop, [&](const auto&, const HeldPage& page, auto chosen) {
+                for (const auto i : chosen) detail::check_horizon(page.entries[i].enqueued_at, *horizon);
+                return true;
+            });
+        }
+        return resolve(filter, Remedy::replay, progress, stop);
     }
 
     /// Gives them up for good, which frees their lanes. Returns how many.
-    std::size_t discard(const DeadFilter& filter, const std::stop_token& stop = {}) {
-        return resolve(filter, Remedy::discard, stop);
+    std::size_t discard(const DeadFilter& filter, const Progress& progress = {}, const std::stop_token& stop = {}) {
+        return resolve(filter, Remedy::discard, progress, stop);
     }
 
 private:
-    static Message salvage(Entry entry) {
-        try {
-            return entry.message();
-        } catch (const FormatError&) {
-            entry.headers = {};
-            return entry.message();
-        }
-    }
-
     void scan(const DeadFilter& filter, bool bodies, const std::stop_token& stop,
-              const std::function<bool(const Reader&, const HeldPage&)>& visit) const {
+              const std::function<bool(const Reader&, const HeldPage&, std::span<const std::size_t>)>& visit) const {
         const auto catalog = backend_->catalog(stop);
         if (filter.route) detail::readers_of(catalog, *filter.route);
         for (const auto& state : catalog.readers) {
             if (state.dead == 0 || (filter.route && state.reader.route != *filter.route)) continue;
             for (Position after = 0;;) {
                 const auto page = backend_->dead(state.reader.id, after, {.bodies = bodies}, stop);
-                if (!visit(state.reader, page)) return;
+                std::vector<std::size_t> chosen;
+                for (std::size_t i = 0; i < page.entries.size(); ++i) {
+                    if (filter.selects(page.entries[i], page.states[i])) chosen.push_back(i);
+                }
+                if (!visit(state.reader, page, chosen)) return;
                 if (!page.truncated) break;
                 after = page.entries.back().position;
             }
         }
     }
 
-    std::size_t resolve(const DeadFilter& filter, Remedy remedy, const std::stop_token& stop) {
-        std::size_t count = 0;
-        scan(filter, false, stop, [&](const Reader& reader, const HeldPage& page) {
+    std::size_t resolve(const DeadFilter& filter, Remedy remedy, const Progress& progress,
+                        const std::stop_token& stop) {
+        std::size_t total = 0;
+        scan(filter, false, stop, [&](const Reader& reader, const HeldPage& page, std::span<const std::size_t> chosen) {
             std::vector<Position> positions;
-            for (std::size_t i = 0; i < page.entries.size(); ++i) {
-                if (filter.selects(page.entries[i], page.states[i])) positions.push_back(page.entries[i].position);
-            }
-            if (!positions.empty()) count += backend_->resolve(reader.id, positions, remedy, stop);
+            for (const auto i : chosen) positions.push_back(page.entries[i].position);
+            if (!positions.empty()) total += backend_->resolve(reader.id, positions, remedy, stop);
+            if (progress) progress(total);
             return true;
         });
-        return count;
+        return total;
     }
 
     std::shared_ptr<OutboxBackend> backend_;

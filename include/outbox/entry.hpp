@@ -42,6 +42,15 @@ struct Entry {
                 .payload = std::optional<std::string>{payload},
                 .headers = decode_headers(headers)};
     }
+
+    /// The same, but without headers if those are damaged.
+    [[nodiscard]] Message salvage() const {
+        try {
+            return message();
+        } catch (const FormatError&) {
+            return Entry{.topic = topic, .key = key, .payload = payload}.message();
+        }
+    }
 };
 
 constexpr LaneId lane_of(std::string_view topic, std::string_view key) {

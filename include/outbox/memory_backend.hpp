@@ -3,6 +3,8 @@
 #include <outbox/backend.hpp>
 #include <outbox/clock.hpp>
 #include <outbox/detail/memory_state.hpp>
+#include <outbox/detail/memory_timers.hpp>
+#include <outbox/intake.hpp>
 
 #include <algorithm>
 #include <condition_variable>
@@ -18,6 +20,13 @@ namespace outbox {
 /// A store in this process's memory, for tests. Like a database, it gives out positions at enqueue and
 /// shows them at commit, so transactions can commit out of order. It favours clarity over speed.
 class MemoryBackend : public OutboxBackend {
+    struct Dedup {
+        Uuid id;
+        Timestamp expires_at;
+        /// Set until its transaction ends.
+        const void* writer = nullptr;
+    };
+
 public:
     /// Rolls back unless committed. For one thread, and must not outlive its backend.
     class Transaction {
@@ -30,6 +39,37 @@ public:
         /// Where a database would wait for another open transaction with the same `dedup_key`, this throws.
         Uuid enqueue(Message message, Duration dedup_window = std::chrono::hours{24}) {
             validate(message);
+            return add(std::move(message), dedup_window);
+        }
+
+        Uuid schedule(const Deadline& deadline) {
+            return add(std::move(detail::Intake{}.accept({&deadline, 1}).front()), {});
+        }
+
+        /// True if it will never be sent. One that another open transaction is changing throws.
+        bool cancel(const Uuid& id) {
+            return change([&](const auto& row) { return row.id == id; }, std::nullopt) > 0;
+        }
+
+        /// Cancels the deadlines of that name, in one scope or in all, and counts them.
+        std::size_t cancel_all(std::string_view name, const std::optional<Scope>& scope = {}) {
+            detail::validate_deadline(name, scope);
+            const auto chosen = [&](const detail::MemoryRow& row) {
+                return detail::deadline_name_of(row.message) == name &&
+                       (!scope || (row.message.topic == detail::topic_of(*scope) && row.message.key == scope->id));
+            };
+            return change(chosen, std::nullopt);
+        }
+
+        /// False if it is no longer scheduled.
+        bool reschedule(const Uuid& id, const Due& due) {
+            return change([&](const auto& row) { return row.id == id; }, due) > 0;
+        }
+
+        void commit() { end(true); }
+
+    private:
+        Uuid add(Message message, Duration dedup_window) {
             const std::scoped_lock lock{store_.mutex_};
             const auto id = Uuid::generate();
             if (message.dedup_key) {
@@ -37,32 +77,40 @@ public:
                 if (first.writer != nullptr && first.writer != this) throw StoreError{"the dedup_key is in use"};
                 if (first.expires_at > store_.now()) return first.id;
                 first = {id, store_.now() + dedup_window, this};
+                claimed_.push_back(&first);
             }
-            detail::MemoryRow row{++store_.last_position_, id, store_.now(), std::move(message), {}};
+            detail::MemoryRow row{0, id, store_.now(), std::move(message), {}};
             encode_headers(row.message.headers, row.headers);
-            store_.uncommitted_.insert(row.position);
-            rows_.push_back(std::make_shared<const detail::MemoryRow>(std::move(row)));
+            if (row.message.due) {
+                store_.timers_.add(row, row.message.due->from(store_.now()), this);
+            } else {
+                store_.uncommitted_.insert(row.position = ++store_.last_position_);
+                rows_.push_back(std::make_shared<const detail::MemoryRow>(std::move(row)));
+            }
             return id;
         }
 
-        void commit() { end(true); }
+        std::size_t change(const std::function<bool(const detail::MemoryRow&)>& chosen, const std::optional<Due>& due) {
+            const std::scoped_lock lock{store_.mutex_};
+            return store_.timers_.change(chosen, due ? std::optional{due->from(store_.now())} : std::nullopt, this);
+        }
 
-    private:
         void end(bool keep) {
             const std::scoped_lock lock{store_.mutex_};
             for (const auto& row : rows_) {
                 store_.uncommitted_.erase(row->position);
                 if (keep) store_.log_.emplace(row->position, row);
-                if (!row->message.dedup_key) continue;
-                auto& first = store_.dedup_[{row->message.topic, *row->message.dedup_key}];
-                first = keep ? Dedup{first.id, first.expires_at} : Dedup{};
             }
+            for (auto* first : std::exchange(claimed_, {}))
+                *first = keep ? Dedup{first->id, first->expires_at} : Dedup{};
             if (keep && !rows_.empty()) store_.tell(News::log);
+            if (store_.timers_.end(this, keep)) store_.tell(News::scheduled);
             rows_.clear();
         }
 
         MemoryBackend& store_;
         std::vector<std::shared_ptr<const detail::MemoryRow>> rows_;
+        std::vector<Dedup*> claimed_;
     };
 
     explicit MemoryBackend(std::shared_ptr<Clock> clock = std::make_shared<Clock>()) : clock_{std::move(clock)} {}
@@ -75,11 +123,18 @@ public:
         return id;
     }
 
+    Uuid schedule(const Deadline& deadline) {
+        Transaction transaction{*this};
+        const auto id = transaction.schedule(deadline);
+        transaction.commit();
+        return id;
+    }
+
     void prepare(const Stop& /*stop*/) override {}
 
     void listen(const std::function<void(News)>& announce, Log& /*log*/, const Stop& stop) override {
         std::unique_lock lock{mutex_};
-        auto& inbox = inboxes_.emplace_back(std::set{News::log, News::held, News::leases});
+        auto& inbox = inboxes_.emplace_back(std::set{News::log, News::held, News::leases, News::scheduled});
         while (told_.wait(lock, stop, [&] { return !inbox.empty(); }) && !stop.stop_requested()) {
             const auto all = std::exchange(inbox, {});
             lock.unlock();
@@ -91,13 +146,16 @@ public:
 
     Catalog catalog(const Stop& stop) override {
         const auto lock = enter(stop);
-        Catalog catalog{.revision = revision_};
+        Catalog catalog{.revision = revision_,
+                        .overdue = std::max(-timers_.next_in(now()).value_or(Duration{}), Duration{})};
         for (const auto& [id, stored] : readers_) {
             ReaderState state{.reader = stored.reader,
                               .cursor = stored.checkpoint.cursor,
                               .owner = stored.expires_at > now() ? stored.owner : "",
                               .parked = stored.checkpoint.parked,
-                              .held_lanes = std::min(stored.lanes().size(), count_limit)};
+                              .held_lanes = std::min(stored.lanes().size(), count_limit),
+                              .paused = stored.paused,
+                              .trouble = stored.expires_at > now() ? stored.trouble : ""};
             for (const auto& [candidate, until] : stored.candidates) {
                 if (until > now()) state.candidates.push_back(candidate);
             }
@@ -120,6 +178,20 @@ public:
         return true;
     }
 
+    bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) override {
+        const auto lock = enter(stop);
+        if (seen.revision != revision_) return false;
+        ++revision_;
+        for (const auto& [id, paused, cursor] : amendments) {
+            auto& stored = readers_.at(id);
+            stored.paused = paused;
+            if (stored.expires_at <= now()) stored.release();
+            if (cursor) stored.checkpoint = {*cursor, stored.checkpoint.parked};
+        }
+        tell(News::leases);
+        return true;
+    }
+
     std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) override {
         const auto lock = enter(stop);
         std::vector<Lease> leases;
@@ -127,15 +199,14 @@ public:
             stored.candidates.erase(claim.owner);
             if (std::ranges::count(claim.candidate_for, id) > 0) stored.candidates[claim.owner] = now() + claim.ttl;
             const bool ours = stored.owner == claim.owner;
-            if (std::ranges::count(claim.hold, id) > 0 && (ours || stored.expires_at <= now())) {
+            if (std::ranges::count(claim.hold, id) > 0 && (ours || (stored.expires_at <= now() && !stored.paused))) {
                 if (!ours) ++stored.epoch;
                 stored.owner = claim.owner;
+                stored.trouble = claim.troubles.contains(id) ? claim.troubles.at(id) : "";
                 stored.expires_at = now() + claim.ttl;
                 leases.push_back({id, stored.epoch});
             } else if (ours) {
-                ++stored.epoch;
-                stored.owner.clear();
-                stored.expires_at = {};
+                stored.release();
                 tell(News::leases);
             }
         }
@@ -234,6 +305,18 @@ public:
         return std::move(filler.page);
     }
 
+    HeldPage queued(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) override {
+        const auto lock = enter(stop);
+        detail::PageFiller<HeldPage> filler{budget};
+        for (const auto& [lane, queue] : find(reader).lanes()) {
+            for (const auto* held : queue) {
+                if (after && std::pair{lane, held->row->position} <= std::pair{after->lane, after->position}) continue;
+                if (!filler.add(*held, now())) return std::move(filler.page);
+            }
+        }
+        return std::move(filler.page);
+    }
+
     std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
                         const Stop& stop) override {
         const auto lock = enter(stop);
@@ -249,6 +332,45 @@ public:
         }
         tell(News::held);
         return count;
+    }
+
+    Promotion promote(const Budget& budget, const Stop& stop) override {
+        const auto lock = enter(stop);
+        Promotion promotion;
+        for (auto& row : timers_.take_due(now(), budget.messages)) {
+            row.position = ++last_position_;
+            row.enqueued_at = now();
+            if (row.message.topic.starts_with(deadline_topic_prefix))
+                promotion.deadline_topics.push_back(row.message.topic);
+            log_.emplace(last_position_, std::make_shared<const detail::MemoryRow>(std::move(row)));
+            ++promotion.moved;
+        }
+        if (promotion.moved > 0) tell(News::log);
+        promotion.look_again = timers_.next_in(now());
+        // What is left overdue is held by an open transaction, whose end is announced.
+        if (promotion.moved == 0 && promotion.look_again && *promotion.look_again <= Duration{})
+            promotion.look_again = std::chrono::milliseconds{20};
+        return promotion;
+    }
+
+    Page scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override {
+        const auto lock = enter(stop);
+        return timers_.page(query, budget);
+    }
+
+    std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override {
+        const auto lock = enter(stop);
+        const auto count =
+            timers_.change([&](const auto& row) { return std::ranges::count(ids, row.id) > 0; }, std::nullopt, this);
+        timers_.end(this, true);
+        return count;
+    }
+
+    StoreStats stats(const Stop& stop) override {
+        const auto lock = enter(stop);
+        StoreStats stats{now(), last_position_, 0, timers_.page({}, {count_limit, SIZE_MAX}).entries.size()};
+        for (const auto& [position, row] : log_) stats.bytes += size_of(row->message);
+        return stats;
     }
 
     std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override {
@@ -272,13 +394,6 @@ public:
     [[nodiscard]] std::vector<std::string> troubles() const override { return {}; }
 
 private:
-    struct Dedup {
-        Uuid id;
-        Timestamp expires_at;
-        /// Set until its transaction ends.
-        const Transaction* writer = nullptr;
-    };
-
     [[nodiscard]] Timestamp now() const { return Timestamp{clock_->now().time_since_epoch()}; }
 
     std::unique_lock<std::mutex> enter(const Stop& stop) {
@@ -307,6 +422,7 @@ private:
     std::condition_variable_any told_;
     std::list<std::set<News>> inboxes_;
     Position last_position_ = 0;
+    detail::MemoryTimers timers_;
     std::set<Position> uncommitted_;
     std::map<Position, std::shared_ptr<const detail::MemoryRow>> log_;
     std::map<std::pair<std::string, std::string>, Dedup> dedup_;

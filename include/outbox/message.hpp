@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/detail/text.hpp>
+#include <outbox/due.hpp>
 #include <outbox/error.hpp>
 #include <outbox/headers.hpp>
 
@@ -23,6 +24,8 @@ struct Message {
     std::vector<Header> headers{};
     /// A repeat on the same topic inside the writer's window stores nothing and returns the first id.
     std::optional<std::string> dedup_key{};
+    /// If set, it joins the log only then, and can be cancelled or rescheduled until then.
+    std::optional<Due> due{};
 
     friend bool operator==(const Message&, const Message&) = default;
 };
@@ -58,13 +61,16 @@ inline std::size_t size_of(const Message& message) {
     return total;
 }
 
-/// Throws `InvalidMessage` for a message that no writer takes.
-inline void validate(const Message& message, std::size_t max_bytes = default_max_message_bytes) {
-    const auto refuse = [&](const auto&... why) {
-        throw InvalidMessage{detail::cat("message for topic ", detail::quote(message.topic), " refused: ", why...)};
-    };
-    if (!detail::is_legal_name(message.topic)) refuse("a topic ", detail::name_rule);
-    if (message.topic.starts_with(reserved_prefix)) refuse("topics that start with \"outbox.\" are reserved");
+namespace detail {
+
+template <class... Parts>
+[[noreturn]] void refuse_message(const Message& message, const Parts&... why) {
+    throw InvalidMessage{cat("message for topic ", quote(message.topic), " refused: ", why...)};
+}
+
+/// All but the topic.
+inline void validate_content(const Message& message, std::size_t max_bytes) {
+    const auto refuse = [&](const auto&... why) { refuse_message(message, why...); };
     if (const auto size = size_of(message); size > max_bytes) {
         refuse("its ", size, " bytes are over max_message_bytes (", max_bytes, ")");
     }
@@ -79,6 +85,17 @@ inline void validate(const Message& message, std::size_t max_bytes = default_max
     if (message.dedup_key && (message.dedup_key->empty() || message.dedup_key->size() > 1024)) {
         refuse("a dedup_key must be 1 to 1024 bytes");
     }
+}
+
+}  // namespace detail
+
+/// Throws `InvalidMessage` for a message that no writer takes.
+inline void validate(const Message& message, std::size_t max_bytes = default_max_message_bytes) {
+    if (!detail::is_legal_name(message.topic)) detail::refuse_message(message, "a topic ", detail::name_rule);
+    if (message.topic.starts_with(reserved_prefix)) {
+        detail::refuse_message(message, "topics that start with \"outbox.\" are reserved");
+    }
+    detail::validate_content(message, max_bytes);
 }
 
 }  // namespace outbox

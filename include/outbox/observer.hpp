@@ -18,6 +18,10 @@ public:
     virtual ~Observer() = default;
 
     virtual void on_delivered(const Reader& /*reader*/, std::size_t /*count*/) {}
+    /// For each message that the destination confirmed, how long after it entered the log.
+    virtual void on_latencies(const Reader& /*reader*/, std::span<const Duration> /*latencies*/) {}
+    /// From handing a page to the destination to its last answer.
+    virtual void on_batch(const Reader& /*reader*/, Duration /*time*/) {}
     virtual void on_retry(const Reader& /*reader*/, const Entry& /*entry*/, std::string_view /*reason*/) {}
     virtual void on_dead(const Reader& /*reader*/, const Entry& /*entry*/, std::string_view /*reason*/) {}
     virtual void on_parked(const Reader& /*reader*/, std::string_view /*topic*/, bool /*parked*/) {}

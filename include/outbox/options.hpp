@@ -61,6 +61,8 @@ struct RetentionOptions {
     Duration interval = std::chrono::minutes{1};
     /// If set, messages that have been dead this long are discarded.
     std::optional<Duration> dead_letters{};
+    /// How long the inbox remembers a message. It never forgets sooner than the log does.
+    Duration inbox = std::chrono::days{30};
 };
 
 struct RepairOptions {
@@ -102,6 +104,7 @@ struct OutboxOptions {
         require_duration(durability.interval, "durability.interval");
         require_duration(retention.interval, "retention.interval");
         if (retention.dead_letters) require_duration(*retention.dead_letters, "retention.dead_letters");
+        require_duration(retention.inbox, "retention.inbox");
         require_duration(repair.interval, "repair.interval");
         require_duration(stop_timeout, "stop_timeout");
     }

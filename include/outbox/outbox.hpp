@@ -6,12 +6,17 @@
 #include <outbox/detail/context.hpp>
 #include <outbox/detail/maintenance.hpp>
 #include <outbox/detail/relay_threads.hpp>
+#include <outbox/handlers.hpp>
 #include <outbox/health.hpp>
 #include <outbox/memory_backend.hpp>
 #include <outbox/options.hpp>
 #include <outbox/route.hpp>
+#include <outbox/routes.hpp>
+#include <outbox/scheduled.hpp>
 #include <outbox/scheduler.hpp>
+#include <outbox/snapshot.hpp>
 #include <outbox/version.hpp>
+#include <outbox/whereabouts.hpp>
 
 #include <algorithm>
 #include <deque>
@@ -24,6 +29,10 @@
 
 namespace outbox {
 
+namespace testing {
+class Driver;
+}
+
 /// What a service owns: a store, its routes, and the threads that relay and maintain it. Thread-safe.
 /// Any number of instances may run on one store; leases decide which of them runs a route.
 class Outbox {
@@ -33,26 +42,32 @@ public:
         : context_{std::move(backend), std::move(options)},
           scheduler_{*context_.options.clock, context_.log, context_.observer(), context_.options.stop_timeout} {
         const auto maintenance = std::make_shared<detail::Maintenance>(context_);
-        const auto relays = std::make_shared<detail::RelayThreads>(context_, routes_);
+        const auto relays = std::make_shared<detail::RelayThreads>(context_, routes_, [this] {
+            if (poller_ != nullptr) poller_->wake();
+        });
+        maintenance_ = maintenance.get();
         relays_ = relays.get();
         scheduler_.add("store", phase::setup, maintenance);
         scheduler_.add("relay", phase::relay, relays);
 
         const auto& chosen = context_.options;
-        const auto tick = [&](const char* name, Duration interval, int phase, auto job) {
+        const auto tick = [&](const char* name, Duration interval, auto job) {
             const auto run = [job, &store = *maintenance](const std::stop_token& stop) {
                 std::invoke(job, store, stop);
                 return std::nullopt;
             };
-            scheduler_.add_tick({name, interval, run, phase});
+            scheduler_.add_tick({name, interval, run, phase::maintenance});
         };
         using Jobs = detail::Maintenance;
-        const auto poll = [this](Jobs&, const std::stop_token&) { relays_->announce(News::log); };
-        if (chosen.poller.enabled) tick("poller", chosen.poller.interval, phase::relay, poll);
-        tick("durability", chosen.durability.interval, phase::maintenance, &Jobs::check_durability);
-        if (chosen.purger.enabled) tick("purger", chosen.purger.interval, phase::maintenance, &Jobs::purge);
-        if (chosen.retention.enabled) tick("retention", chosen.retention.interval, phase::maintenance, &Jobs::expire);
-        if (chosen.repair.enabled) tick("repair", chosen.repair.interval, phase::maintenance, &Jobs::repair);
+        if (chosen.poller.enabled) {
+            poller_ = &scheduler_.add_tick(
+                {"poller", chosen.poller.interval, [this](const auto& stop) { return poll(stop); }, phase::relay});
+            poller_->wake();
+        }
+        tick("durability", chosen.durability.interval, &Jobs::check_durability);
+        if (chosen.purger.enabled) tick("purger", chosen.purger.interval, &Jobs::purge);
+        if (chosen.retention.enabled) tick("retention", chosen.retention.interval, &Jobs::expire);
+        if (chosen.repair.enabled) tick("repair", chosen.repair.interval, &Jobs::repair);
     }
 
     Outbox(const Outbox&) = delete;
@@ -94,6 +109,7 @@ public:
 
     /// For adding ticks and components of your own, before `start`.
     [[nodiscard]] Scheduler& scheduler() { return scheduler_; }
+    [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
 
     [[nodiscard]] DeadLetters dead_letters() const { return DeadLetters{context_.backend}; }
 
@@ -104,21 +120,31 @@ public:
         return *found->options.breaker;
     }
 
-    /// Removes a route from the store, for every instance, and discards its held messages.
-    /// What only this route matched stays in the log for the next route that matches it.
-    void remove_route(std::string_view route, const std::stop_token& stop = {}) {
-        for (bool removed = false; !removed;) {
-            const auto catalog = context_.backend->catalog(stop);
-            removed = context_.backend->swap_readers(catalog, {}, detail::readers_of(catalog, route), stop);
-        }
+    [[nodiscard]] Routes routes() const { return Routes{context_.backend}; }
+    [[nodiscard]] ScheduledMessages scheduled() const { return ScheduledMessages{context_.backend}; }
+
+    /// Where a message is, by its id.
+    [[nodiscard]] std::optional<Whereabouts> find(const Uuid& id, const std::stop_token& stop = {}) const {
+        return find_message(*context_.backend, id, stop);
+    }
+
+    /// Asks the store, and takes a few reads for each route. Throws `StoreError`.
+    [[nodiscard]] Snapshot snapshot(const std::stop_token& stop = {}) const {
+        return take_snapshot(*context_.backend, context_.log_retention(), stop);
+    }
+
+    /// Whether a thread has been inside one step for five minutes, which no outage explains and only a restart may end.
+    [[nodiscard]] bool is_wedged() const {
+        const auto keeper = relays_->keeper();
+        return keeper && keeper->stuck_for() > std::chrono::minutes{5};
     }
 
     /// As of the last heartbeat. Does no I/O.
     [[nodiscard]] Health health() const {
         if (!is_running()) return {Health::Status::down, {"not running"}};
         Health health;
-        const auto degrade = [&](const auto&... why) { health.report(Health::Status::degraded, detail::cat(why...)); };
-        detail::report_routes(health, *relays_->keeper());
+        const auto degrade = [&](const auto&... why) { detail::degrade(health, why...); };
+        detail::report_routes(health, *relays_->keeper(), maintenance_->deadline_topics());
         for (const auto& route : routes_) {
             if (route.options.breaker->state() == BreakerState::open) degrade("route ", route.name, ": breaker open");
         }
@@ -130,6 +156,16 @@ public:
     }
 
 private:
+    friend class testing::Driver;
+
+    /// The relays are woken even if the move fails.
+    std::optional<Duration> poll(const std::stop_token& stop) {
+        relays_->announce(News::log);
+        const auto promotion = maintenance_->promote(stop);
+        if (promotion.moved > 0) relays_->announce(News::log);
+        return promotion.look_again;
+    }
+
     void watch(const Route& route) {
         const auto report = [this, name = route.name](CircuitBreaker::Transition transition) {
             const auto text = detail::cat("breaker ", to_string(transition.to));
@@ -145,6 +181,8 @@ private:
     std::map<const Publisher*, std::shared_ptr<CircuitBreaker>> default_breakers_;
     std::vector<std::pair<CircuitBreaker*, std::size_t>> subscriptions_;
     detail::RelayThreads* relays_ = nullptr;
+    detail::Maintenance* maintenance_ = nullptr;
+    Tick* poller_ = nullptr;
     /// Last, so that its threads end before anything that they use.
     Scheduler scheduler_;
 };

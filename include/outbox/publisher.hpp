@@ -3,6 +3,7 @@
 #include <outbox/entry.hpp>
 #include <outbox/error.hpp>
 #include <outbox/reader.hpp>
+#include <outbox/records.hpp>
 #include <outbox/time.hpp>
 
 #include <cstdint>
@@ -93,6 +94,14 @@ public:
     /// may answer the rest of the topic with `topic_unavailable` instead of trying each.
     virtual void give_up(std::string_view /*topic*/) {}
 
+    /// The relay is about to stop or reload, and submits no more. A session may answer what it has not begun with
+    /// `skipped`.
+    virtual void wind_down() {}
+
+    /// A session that runs users' code cannot be helped by a new one, so the relay waits for it however long it takes.
+    /// It returns what is taking too long, or an empty text. One that returns nothing is replaced after a stall.
+    [[nodiscard]] virtual std::optional<std::string> own_watch() const { return std::nullopt; }
+
     /// Only for a session that was opened `transactional`.
     virtual Transactions& transactions() { throw ConfigError{"this publisher has no transactions"}; }
 };
@@ -119,6 +128,9 @@ public:
 
     /// Whether its sessions can have `Transactions`, which `exactly_once` needs.
     [[nodiscard]] virtual bool transactional() const { return false; }
+
+    /// What would keep those topics from the destination. Waits for it, and changes nothing there.
+    [[nodiscard]] virtual std::vector<Finding> examine(std::span<const std::string> /*topics*/) const { return {}; }
 
     /// Does not wait for the destination: an outage shows in the results.
     virtual std::unique_ptr<Session> open(const SessionContext& context) = 0;

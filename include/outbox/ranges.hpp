@@ -57,6 +57,12 @@ public:
     [[nodiscard]] bool empty() const { return ranges_.empty(); }
     /// The number of ranges, not of positions.
     [[nodiscard]] std::size_t size() const { return ranges_.size(); }
+    /// The number of positions.
+    [[nodiscard]] Position count() const {
+        Position total = 0;
+        for (const auto [first, last] : ranges_) total += last - first + 1;
+        return total;
+    }
     [[nodiscard]] auto begin() const { return ranges_.begin(); }
     [[nodiscard]] auto end() const { return ranges_.end(); }
 

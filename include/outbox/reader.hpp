@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/detail/text.hpp>
+#include <outbox/entry.hpp>
 #include <outbox/patterns.hpp>
 
 #include <cstdint>
@@ -12,6 +13,9 @@ namespace outbox {
 
 /// Random, so unique across stores, and across a route that is removed and added again.
 using ReaderId = std::int64_t;
+
+/// The kind of a route whose publisher is `Handlers`.
+inline constexpr std::string_view handlers_kind = "handlers";
 
 /// One partition of one generation of a route: what has a cursor, a lease and a held set.
 struct Reader {
@@ -31,6 +35,10 @@ struct Reader {
 
     [[nodiscard]] bool takes(std::string_view topic) const {
         return matches_any(patterns, topic) && !matches_any(excluded, topic);
+    }
+
+    [[nodiscard]] bool owns_key_of(const Entry& entry) const {
+        return partitions == 1 || partition_of(entry, partitions) == partition;
     }
 
     /// For people: `route kafka`, or `route kafka (generation 2, partition 3)`.

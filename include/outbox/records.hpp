@@ -2,6 +2,7 @@
 
 // The values that pass between the core and a backend.
 
+#include <map>
 #include <outbox/cursor.hpp>
 #include <outbox/entry.hpp>
 #include <outbox/reader.hpp>
@@ -44,8 +45,10 @@ struct Claim {
     Duration ttl{};
     /// The readers that this instance is able to run. Replaces its earlier list, and lasts for `ttl`.
     std::vector<ReaderId> candidate_for{};
-    /// Renewed if ours, acquired if free or expired. Every other lease of `owner` is released.
+    /// Renewed if ours; acquired if free or expired, and not paused. Every other lease of `owner` is released.
     std::vector<ReaderId> hold{};
+    /// Why messages are not flowing, for those of `hold` where they are not.
+    std::map<ReaderId, std::string> troubles{};
 };
 
 /// A topic whose messages go to the held set until a probe gets through.
@@ -68,20 +71,29 @@ struct ReaderState {
     std::vector<ParkedTopic> parked{};
     std::size_t held_lanes = 0;
     std::size_t dead = 0;
+    bool paused = false;
+    /// What the owner said at its last heartbeat. Empty if there is no owner.
+    std::string trouble{};
 };
 
 /// Every reader, at one moment.
 struct Catalog {
-    /// Rises when readers are added or removed.
+    /// Rises when readers are added, removed or amended.
     std::int64_t revision = 0;
     Timeline timeline = 0;
     /// By route, generation and partition.
     std::vector<ReaderState> readers{};
+    /// How long ago the first scheduled message became due, or zero.
+    Duration overdue{};
 
     void sort() {
         std::ranges::sort(readers, {}, [](const ReaderState& state) {
             return std::tie(state.reader.route, state.reader.generation, state.reader.partition);
         });
+    }
+
+    [[nodiscard]] bool routes(std::string_view topic) const {
+        return std::ranges::any_of(readers, [&](const ReaderState& state) { return state.reader.takes(topic); });
     }
 
     /// The furthest that any reader has come.
@@ -95,6 +107,14 @@ struct Catalog {
 struct NewReader {
     Reader reader{};
     Cursor cursor{};
+};
+
+/// An operator's change to a reader. It also takes away a lease that has expired.
+struct Amendment {
+    ReaderId reader = 0;
+    bool paused = false;
+    /// Only for a reader that is paused and has no owner. Replaces its cursor, and drops its intent.
+    std::optional<Cursor> cursor{};
 };
 
 /// A page ends at `messages` entries, or with the entry that reaches `bytes`.
@@ -148,6 +168,8 @@ struct HeldState {
     std::string reason{};
     Timestamp first_failed_at{};
     Timestamp last_failed_at{};
+    /// Absent if dead.
+    std::optional<Timestamp> due_at{};
 };
 
 struct HeldPage {
@@ -219,9 +241,39 @@ struct Change {
     friend bool operator==(const Change&, const Change&) = default;
 };
 
-/// A way in which the store could lose what it acknowledged.
+/// What one move of due messages into the log did.
+struct Promotion {
+    std::size_t moved = 0;
+    /// When to try again unasked. Absent if the backend will announce whatever is scheduled next.
+    std::optional<Duration> look_again{};
+    /// The topics of the deadlines among those moved.
+    std::vector<std::string> deadline_topics{};
+};
+
+/// Scheduled messages come as entries whose `enqueued_at` is the due time, and whose `position` is the order in
+/// which they were scheduled.
+struct ScheduledQuery {
+    /// If set, just that one.
+    std::optional<Uuid> id{};
+    /// Otherwise those past this due time and order.
+    Timestamp after_due{};
+    Position after_position = 0;
+};
+
+struct StoreStats {
+    Timestamp now{};
+    /// The highest position that has been given out.
+    Position last_position = 0;
+    std::uint64_t bytes = 0;
+    /// Stops at `count_limit`.
+    std::size_t scheduled = 0;
+    /// The inbox may have forgotten messages that were enqueued up to this time.
+    std::optional<Timestamp> inbox_horizon{};
+};
+
+/// Something that is wrong with a store or a destination, such as a way to lose what it acknowledged.
 struct Finding {
-    /// The name by which it can be waived.
+    /// The name of the check, by which one of durability can be waived.
     std::string check{};
     /// What is wrong, and what to change.
     std::string text{};
@@ -232,6 +284,6 @@ struct Finding {
 enum class Remedy : std::uint8_t { replay, discard };
 
 /// What a backend announces.
-enum class News : std::uint8_t { log, held, leases };
+enum class News : std::uint8_t { log, held, leases, scheduled };
 
 }  // namespace outbox

@@ -6,6 +6,7 @@
 #include <outbox/detail/judge.hpp>
 #include <outbox/detail/ledger.hpp>
 #include <outbox/detail/run.hpp>
+#include <outbox/detail/stopwatch.hpp>
 #include <outbox/route.hpp>
 
 #include <algorithm>
@@ -58,6 +59,14 @@ public:
         signal_.raise();
     }
 
+    /// Has it look at the store afresh. `caught_up` is true once all that is due now has been answered and stored.
+    void catch_up() {
+        log_news_ = held_news_ = true;
+        ++asked_;
+        signal_.raise();
+    }
+    [[nodiscard]] bool caught_up() const { return answered_ == asked_; }
+
     /// Takes no more messages, waits up to `until` for those in flight, stores its progress and finishes.
     void drain(TimePoint until) {
         drain_until_ = std::min(drain_until_.load(), until);
@@ -73,11 +82,22 @@ public:
     [[nodiscard]] bool finished() const { return finished_; }
 
     /// Why messages are not flowing, or empty.
-    [[nodiscard]] std::string trouble() const { return trouble_.get(); }
+    [[nodiscard]] std::string trouble() const {
+        if (const auto stuck = stuck_for(); stuck >= breaker().options().stall_timeout) {
+            return detail::cat("its relay has been stuck for ", stuck / std::chrono::seconds{1}, " s");
+        }
+        auto why = trouble_.get();
+        if (why.empty()) why = session_trouble_.get();
+        return why.empty() && breaker().state() == BreakerState::open ? "its breaker is open" : why;
+    }
+
+    /// How long the present step has lasted.
+    [[nodiscard]] Duration stuck_for() const { return stopwatch_.elapsed(context_.now()); }
 
     /// Does a bounded amount of work, and says when to call again. After any error it starts over from the store.
     TimePoint step() {
         if (finished_) return never;
+        const detail::Stopwatch::Lap lap{stopwatch_, context_.now()};
         try {
             if (!stop_.stop_requested()) return advance();
         } catch (...) {
@@ -111,9 +131,12 @@ private:
 
         std::optional<TimePoint> next = never;
         if (run_) {
+            const std::size_t asked = asked_;
+            if (answered_ != asked) run_->hurry();
             if (log_news_.exchange(false)) run_->hear(News::log);
             if (held_news_.exchange(false)) run_->hear(News::held);
             next = run_->step(draining());
+            if (next && answered_ != asked && run_->idle()) answered_ = asked;
         }
         if (!next) {
             run_.reset();
@@ -153,10 +176,15 @@ private:
     TimePoint await_destination() {
         const auto now = context_.now();
         const auto since = run_ ? run_->waiting_since() : loaded_at_;
+        const auto watched = session_->own_watch();
+        if (watched) session_trouble_.set(*watched);
         if (since == never) return never;
-        if (now >= since + breaker().options().stall_timeout) {
+        if (!watched && now >= since + breaker().options().stall_timeout) {
             breaker().trip(now);
             fail("the destination does not answer");
+        } else if (watched && !watched->empty() && run_ && run_->interrupted()) {
+            // No other lane can go on before the slow handler ends, so it is asked to.
+            fail(*watched);
         } else if (now < drain_until_.load()) {
             return std::min(now + poll_interval, drain_until_.load());
         }
@@ -197,10 +225,14 @@ private:
     std::stop_source stop_;
     detail::Guarded<Tenure> tenure_;
     detail::Guarded<std::string> trouble_;
+    detail::Guarded<std::string> session_trouble_;
+    detail::Stopwatch stopwatch_;
     std::atomic<TimePoint> drain_until_ = never;
     std::atomic<bool> log_news_ = false;
     std::atomic<bool> held_news_ = false;
     std::atomic<bool> finished_ = false;
+    std::atomic<std::size_t> asked_ = 0;
+    std::atomic<std::size_t> answered_ = 0;
 
     detail::Judge judge_;
     std::size_t subscription_;

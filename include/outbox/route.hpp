@@ -36,6 +36,20 @@ struct RouteOptions {
     std::size_t park_after_rejections = 10;
     /// If absent, each publisher object gets one of its own.
     std::shared_ptr<CircuitBreaker> breaker{};
+
+    void validate(const std::string& prefix) const {
+        using detail::require;
+        const auto field = [&](std::string_view which) { return detail::cat(prefix, which); };
+        for (const auto& pattern : topics) {
+            require(is_legal_pattern(pattern), field("topics: " + detail::quote(pattern)),
+                    detail::cat(detail::name_rule, ", with '*' as a wildcard"));
+        }
+        const int count = partitions.value_or(1);
+        require(count >= 1 && count <= 256, field("partitions"), "must be from 1 to 256");
+        require(max_attempts >= 1, field("max_attempts"), "must be at least 1");
+        require(park_after_rejections >= 1, field("park_after_rejections"), "must be at least 1");
+        backoff.validate(field("backoff"));
+    }
 };
 
 /// A named reader of the log, with one destination.
@@ -51,15 +65,7 @@ struct Route {
         require(publisher != nullptr, field("publisher"), "must not be null");
         require(!options.exactly_once || publisher->transactional(), field("exactly_once"),
                 "needs a publisher with transactions, such as Kafka");
-        for (const auto& pattern : options.topics) {
-            require(is_legal_pattern(pattern), field("topics: " + detail::quote(pattern)),
-                    detail::cat(detail::name_rule, ", with '*' as a wildcard"));
-        }
-        const int partitions = options.partitions.value_or(1);
-        require(partitions >= 1 && partitions <= 256, field("partitions"), "must be from 1 to 256");
-        require(options.max_attempts >= 1, field("max_attempts"), "must be at least 1");
-        require(options.park_after_rejections >= 1, field("park_after_rejections"), "must be at least 1");
-        options.backoff.validate(field("backoff"));
+        options.validate(field(""));
     }
 };
 

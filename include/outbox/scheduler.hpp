@@ -98,7 +98,7 @@ public:
     [[nodiscard]] bool is_running() const { return state_ == State::running && !stopping_.stop_requested(); }
 
     /// Returns by `deadline`. Also cancels a `start` that is under way.
-    StopResult stop(Deadline deadline) {
+    StopResult stop(Cutoff deadline) {
         stopping_.request_stop();
         const std::unique_lock lock{lifecycle_, deadline};
         if (!lock) return {{"another call of start() or stop()"}};
@@ -142,7 +142,7 @@ private:
     };
 
     /// Each component gets most of the time that is left, so that a stuck one leaves some for the rest.
-    StopResult stop_members(Deadline deadline) {
+    StopResult stop_members(Cutoff deadline) {
         for (auto& member : members_ | std::views::reverse) {
             const auto now = std::chrono::steady_clock::now();
             stop_member(member, now + (std::max(deadline, now) - now) / 4 * 3);
@@ -155,7 +155,7 @@ private:
         return result;
     }
 
-    void stop_member(Member& member, Deadline deadline) {
+    void stop_member(Member& member, Cutoff deadline) {
         try {
             if (member.running) member.running = !member.component->stop(deadline);
         } catch (...) {

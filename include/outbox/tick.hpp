@@ -54,7 +54,7 @@ public:
         worker_ = std::make_unique<detail::Worker>(clock_, signal_, [this](const auto& stop) { return step(stop); });
     }
 
-    bool stop(Deadline deadline) override {
+    bool stop(Cutoff deadline) override {
         worker_->request_stop();
         return worker_->wait_until(deadline);
     }

@@ -2,6 +2,7 @@
 
 #include <outbox/detail/entropy.hpp>
 #include <outbox/error.hpp>
+#include <outbox/time.hpp>
 
 #include <array>
 #include <charconv>
@@ -47,6 +48,13 @@ struct Uuid {
         }
         if (!valid) throw FormatError{"an id must look like 01940000-0000-7000-8000-000000000000"};
         return id;
+    }
+
+    /// When a version 7 id was made, by its maker's clock.
+    [[nodiscard]] Timestamp time() const {
+        std::uint64_t milliseconds = 0;
+        for (std::size_t i = 0; i < 6; ++i) milliseconds = milliseconds << 8U | bytes[i];
+        return Timestamp{std::chrono::milliseconds{milliseconds}};
     }
 
     [[nodiscard]] std::array<char, 36> characters() const {

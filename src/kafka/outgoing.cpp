@@ -15,7 +15,7 @@ auto unanswered(std::list<Chunk>& chunks) {
 
 }  // namespace
 
-void Outgoing::add(std::span<const Entry> entries, Deadline now) {
+void Outgoing::add(std::span<const Entry> entries, Cutoff now) {
     if (now >= forget_at_ || lanes_.size() > 2 * unanswered_ + 32'768) {
         forget_idle_lanes();
         forget_at_ = now + std::chrono::seconds{1};
@@ -48,7 +48,7 @@ void Outgoing::enqueue(Record& record) {
     }
 }
 
-void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
+void Outgoing::pump(const std::function<bool(Record&)>& send, Cutoff now) {
     for (auto& [name, topic] : topics_) {
         if (topic.sent == 0) {
             topic.failed = false;
@@ -71,7 +71,7 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Deadline now) {
     }
 }
 
-Result Outgoing::confirm(Record& record, Deadline now) {
+Result Outgoing::confirm(Record& record, Cutoff now) {
     record.topic->suspected = false;
     if (on_trial_ == record.topic) on_trial_ = nullptr;
     record.topic->progress_at = now;

@@ -28,7 +28,7 @@ struct Topic {
     /// While suspects are among those, how many it may have.
     std::size_t limit = 0;
     /// When it last confirmed a record, or was given one while it had none.
-    Deadline progress_at{};
+    Cutoff progress_at{};
     /// Set by librdkafka's threads the moment a record fails, so that none enters the producer behind it.
     std::atomic<bool> failed = false;
     /// Why the topic takes nothing, once that is known.
@@ -38,10 +38,10 @@ struct Topic {
     /// It has confirmed nothing since a failure that it may have caused. One such topic is tried at a time.
     bool suspected = false;
     /// When the latest of the records that it confirmed was submitted.
-    Deadline newest_confirmed{};
+    Cutoff newest_confirmed{};
 
     struct Stall {
-        Deadline at;
+        Cutoff at;
         /// The sum of its partitions' in-sync replicas when first asked about afterwards.
         std::optional<int> in_sync{};
     };
@@ -64,7 +64,7 @@ struct Lane {
 struct Chunk {
     std::vector<Record> records;
     std::size_t unanswered;
-    Deadline submitted_at;
+    Cutoff submitted_at;
 };
 
 struct Record {
@@ -93,16 +93,16 @@ struct Record {
 /// go again in ever smaller groups until the bad one is alone.
 class Outgoing {
 public:
-    void add(std::span<const Entry> entries, Deadline now);
+    void add(std::span<const Entry> entries, Cutoff now);
 
     /// Offers each record that may go to `send`. If that returns false, the record stays, and its topic waits.
-    void pump(const std::function<bool(Record&)>& send, Deadline now);
+    void pump(const std::function<bool(Record&)>& send, Cutoff now);
 
     /// The producer is done with the record, for better or worse.
     static void returned(Record& record) { --record.topic->sent; }
 
     /// For the head of a lane.
-    Result confirm(Record& record, Deadline now);
+    Result confirm(Record& record, Cutoff now);
 
     void suspect(const Record& record, std::size_t group_size) { suspects_[record.entry->position] = group_size; }
 
@@ -134,7 +134,7 @@ private:
     std::pmr::unsynchronized_pool_resource lane_memory_;
     /// Idle lanes stay, and stay proven, only until `forget_at_`: a broker forgets a producer too.
     std::pmr::unordered_map<LaneId, Lane> lanes_{&lane_memory_};
-    Deadline forget_at_{};
+    Cutoff forget_at_{};
     std::map<std::string, Topic, std::less<>> topics_;
     /// The size of the group that each suspect may go in, by position.
     std::unordered_map<Position, std::size_t> suspects_;

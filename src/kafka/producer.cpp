@@ -67,7 +67,8 @@ std::optional<std::string> fault_of(Topic& topic, const rd_kafka_metadata_topic&
 }  // namespace
 
 Producer::Producer(const KafkaOptions& options, const Settings& settings, const SessionContext& context)
-    : partitioner_{partitioner_of(settings)},
+    : options_{options},
+      partitioner_{partitioner_of(settings)},
       client_{RD_KAFKA_PRODUCER, options, settings, context.log,
               [this](rd_kafka_conf_t* config) {
                   rd_kafka_conf_set_events(config, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR);
@@ -86,7 +87,7 @@ Producer::~Producer() { rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nu
 
 rd_kafka_topic_t* Producer::handle_of(const Topic& topic) {
     auto& handle = topics_[&topic];
-    if (!handle) handle.reset(rd_kafka_topic_new(client_.get(), topic.name.c_str(), nullptr));
+    if (!handle) handle.reset(rd_kafka_topic_new(client_.get(), name_in_kafka(options_, topic.name).c_str(), nullptr));
     if (!handle) throw Error{"librdkafka refuses the topic " + topic.name};
     return handle.get();
 }

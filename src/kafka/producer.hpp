@@ -48,7 +48,7 @@ public:
     [[nodiscard]] rd_kafka_t* handle() const { return client_.get(); }
 
     /// When the cluster last answered a ping.
-    [[nodiscard]] Deadline answered_at() const { return answered_at_; }
+    [[nodiscard]] Cutoff answered_at() const { return answered_at_; }
     /// Set once no broker can be reached or logged in to.
     [[nodiscard]] const std::optional<std::string>& outage() const { return outage_; }
     /// Set once the producer has stopped for good.
@@ -58,13 +58,14 @@ private:
     rd_kafka_topic_t* handle_of(const Topic& topic);
     void note_error(rd_kafka_event_t* event);
 
+    const KafkaOptions& options_;
     Partitioner partitioner_;
     Client client_;
     QueueHandle queue_;
     std::unordered_map<const Topic*, TopicHandle> topics_;
     std::unordered_set<const Topic*> asking_about_;
     std::vector<Report> reports_;
-    Deadline answered_at_{};
+    Cutoff answered_at_{};
     std::string last_error_;
     std::optional<std::string> outage_;
     std::optional<std::string> fatal_;

@@ -52,7 +52,7 @@ private:
     /// A record or a topic is to blame for the trouble.
     bool explained_ = false;
     bool producer_has_delivered_ = false;
-    std::optional<Deadline> spoiled_at_;
+    std::optional<Cutoff> spoiled_at_;
 
     bool in_transaction_ = false;
     bool aborted_ = false;

@@ -21,6 +21,10 @@ Settings producer_settings(const KafkaOptions& options);
 /// Those of `settings` that suit a client which does not produce.
 Settings reader_settings(Settings settings);
 
+inline std::string name_in_kafka(const KafkaOptions& options, const std::string& topic) {
+    return topic == options.transactions_topic ? topic : options.topic_prefix + topic;
+}
+
 /// The function that `settings` names.
 Partitioner partitioner_of(const Settings& settings);
 

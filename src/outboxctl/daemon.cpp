@@ -1,8 +1,8 @@
-#include "daemon.hpp"
+#include "probes.hpp"
+#include "setup.hpp"
 
-#include <outbox/outbox.hpp>
+#include <outbox/prometheus.hpp>
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,39 +11,71 @@
 namespace outbox::tool {
 namespace {
 
-sigset_t stop_signals() {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    return signals;
+/// With `patient`, a store that is down is waited for, since exiting would only get the process restarted.
+void start(Outbox& box, bool patient, Log& log, Signal& stopping) {
+    while (true) {
+        try {
+            return box.start();
+        } catch (const StoreError& error) {
+            if (!patient) throw;
+            log.error("cannot start yet", error.what());
+        }
+        stopping.wait_until(std::chrono::steady_clock::now() + std::chrono::seconds{1});
+    }
+}
+
+Probes::Answer probe(const Outbox& box, bool stopping) {
+    if (stopping || box.is_wedged()) return {false, stopping ? "stopping\n" : "wedged\n"};
+    const auto health = box.health();
+    std::string text = detail::cat(to_string(health.status), "\n");
+    for (const auto& reason : health.reasons) text += reason + '\n';
+    return {true, text};
 }
 
 }  // namespace
 
-void hold_stop_signals() {
-    const auto signals = stop_signals();
+Exit relay(const Arguments& arguments) {
+    // Before any thread starts, so that only the one below receives them.
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-}
 
-bool run_until_signalled(Outbox& box) {
+    auto configuration = configure(arguments);
+    const auto listen = configuration.http_listen.value_or(arguments.config.empty() ? "off" : "127.0.0.1:9464");
+    const auto metrics = std::make_shared<PrometheusMetrics>();
+    if (listen != "off") configuration.options.observer = metrics;
+    for (auto& route : configuration.routes)
+        route.options.exactly_once = route.options.exactly_once || arguments.exactly_once;
+    const auto box = configuration.make_outbox();
+    Log log{configuration.options.logger, std::make_shared<Clock>()};
+
     std::atomic<bool> signalled = false;
+    std::optional<Probes> probes;
+    if (listen != "off") {
+        probes.emplace(listen, [&] { return metrics->text(*box); }, [&] { return probe(*box, signalled); });
+        log.info("metrics and probes are at " + probes->address());
+    }
+    Signal stopping;
     auto stopped = std::async(std::launch::async, [&] {
-        const auto signals = stop_signals();
         int received = 0;
         sigwait(&signals, &received);
         signalled = true;
-        return box.stop().clean();
+        const bool clean = box->stop().clean();
+        stopping.raise();
+        return clean;
     });
     try {
-        box.start();
+        start(*box, probes.has_value(), log, stopping);
     } catch (...) {
         if (!signalled) {
             kill(getpid(), SIGTERM);
             throw;
         }
     }
-    return stopped.get();
+    if (!stopped.get()) throw Error{"did not stop in time; what was in flight will be sent again"};
+    return Exit::done;
 }
 
 }  // namespace outbox::tool

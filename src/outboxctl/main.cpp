@@ -1,8 +1,8 @@
-#include "daemon.hpp"
-#include "environment.hpp"
+#include "commands.hpp"
 
-#include <outbox/outbox.hpp>
-#include <outbox/postgres/schema.hpp>
+#include <outbox/detail/text.hpp>
+#include <outbox/error.hpp>
+#include <outbox/version.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -11,75 +11,161 @@
 namespace {
 
 using namespace outbox;
+using tool::Exit;
 
-struct Arguments {
-    std::string schema = "outbox";
-    bool exactly_once = false;
-    bool print = false;
-    int from_version = 0;
-    std::map<PostgresRole, std::string> grantees;
+class CommandLine {
+public:
+    CommandLine() {
+        app_.footer(
+            "Without --config, the environment says all: OUTBOX_KAFKA_BROKERS and OUTBOX_POSTGRES_URL, or\n"
+            "OUTBOX_BACKEND=redis and OUTBOX_REDIS_URL.\n\n"
+            "Exit codes: 0 done, 1 failed, 2 a mistake in the arguments or configuration, 3 unwell, 4 not found.");
+        app_.set_version_flag("--version", std::string{version});
+        app_.require_subcommand(1)->fallthrough();
+        app_.add_option("-c,--config", given_.config, "A JSON file")->envname("OUTBOX_CONFIG");
+        app_.add_option("--schema", given_.schema, "The PostgreSQL schema");
+        app_.add_flag("--json", given_.json, "JSON, one value a line, in place of tables");
+
+        add(app_, "status", "Whether messages flow, and why not", tool::status)
+            .add_flag("--watch", given_.watch, "Again every 2 s");
+        add(app_, "doctor", "Look for faults in the set-up, and give their remedies", tool::doctor);
+        add_text(add(app_, "show", "Where a message is", tool::show), "id", given_.id)->required();
+        add_dead();
+        add_routes();
+        add_scheduled();
+        auto& tail = add(app_, "tail", "Print messages as they commit", tool::tail);
+        tail.add_option("-n,--back", given_.back, "Start this many positions back")
+            ->check(CLI::NonNegativeNumber)
+            ->capture_default_str();
+        tail.add_option("--count", given_.count, "Stop after this many");
+        add_text(tail, "--topic", given_.topic, "A pattern");
+        add_text(tail, "--key", given_.key);
+        add_migrate();
+        add(group("config", "The configuration"), "check", "Check it, without connecting", tool::check_config);
+        add(app_, "relay", "Run the routes until SIGTERM; with none, the route `kafka`", tool::relay)
+            .add_flag("--exactly-once", given_.exactly_once, "Deliver in Kafka transactions");
+    }
+
+    Exit run(int argc, char** argv) {
+        try {
+            app_.parse(argc, argv);
+        } catch (const CLI::Success& request) {
+            app_.exit(request);
+            return Exit::done;
+        } catch (const CLI::ParseError& error) {
+            throw ConfigError{detail::cat(error.what(), "; see --help")};
+        }
+        const auto exit = command_(given_);
+        if (!std::cout.flush()) throw Error{"could not write the output"};
+        return exit;
+    }
+
+private:
+    using Command = Exit (*)(const tool::Arguments&);
+
+    CLI::App& add(CLI::App& parent, const char* name, const char* help, Command command) {
+        return *parent.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+    }
+
+    /// An unset shell variable must not turn a filter into none. Only a key can be empty.
+    CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& into,
+                          const char* help = "") {
+        const auto take = [this, name, &into](const std::string& value) {
+            if (value.empty() && &into != &given_.key) throw CLI::ValidationError{name, "must not be empty"};
+            into = value;
+        };
+        return command.add_option_function<std::string>(name, take, help);
+    }
+
+    CLI::App& group(const char* name, const char* help) {
+        return *app_.add_subcommand(name, help)->require_subcommand(1);
+    }
+
+    CLI::App& select(CLI::App& command, bool changes) {
+        add_text(command, "id,--id", given_.id, "One message");
+        add_text(command, "--topic", given_.topic);
+        add_text(command, "--key", given_.key);
+        if (changes) {
+            command.add_flag("--all", given_.all, "Every one, with no filter");
+            command.add_flag("--dry-run", given_.dry_run, "Only count them");
+        } else {
+            command.add_option("--limit", given_.limit)->check(CLI::Range(1, 1'000'000))->capture_default_str();
+        }
+        return command;
+    }
+
+    void add_dead() {
+        auto& dead = group("dead", "Messages that have failed for good");
+        auto& one = add(dead, "show", "One, with its payload", tool::show_dead);
+        add_text(one, "id", given_.id)->required();
+        auto& replay =
+            select(add(dead, "replay", "Send them again, ahead of what waits behind them", tool::replay_dead), true);
+        add_force(replay);
+        for (auto* command :
+             {&select(add(dead, "list", "Oldest first", tool::list_dead), false), &replay,
+              &select(add(dead, "discard", "Give them up, which frees their keys", tool::discard_dead), true)}) {
+            add_text(*command, "--route", given_.route);
+            add_text(*command, "--reason", given_.reason, "Part of the reason");
+            add_text(*command, "--since", given_.since,
+                     "Died after: a date, an RFC 3339 time, or how long ago, as in 2h");
+            add_text(*command, "--until", given_.until, "Died before");
+        }
+    }
+
+    void add_routes() {
+        auto& routes = group("route", "The routes in the store");
+        add(routes, "list", "With their topics and owners", tool::list_routes);
+        auto& rewind = add(routes, "rewind", "Send again what the log still has", tool::rewind_route);
+        add_text(rewind, "--to", given_.since, "oldest, a date, an RFC 3339 time, or how long ago, as in 2h")
+            ->required();
+        add_force(rewind);
+        auto& remove =
+            add(routes, "remove", "Forget it, so that it keeps nothing from being purged", tool::remove_route);
+        remove.add_flag("--force", given_.force, "Even with undelivered messages");
+        for (auto* command : {&add(routes, "pause", "Stop sending, in every instance", tool::pause_route),
+                              &add(routes, "resume", "Go on sending", tool::resume_route), &rewind, &remove}) {
+            add_text(*command, "route", given_.route)->required();
+        }
+    }
+
+    void add_scheduled() {
+        auto& scheduled = group("scheduled", "Scheduled messages and deadlines");
+        for (auto* command :
+             {&select(add(scheduled, "list", "Soonest first", tool::list_scheduled), false),
+              &select(add(scheduled, "cancel", "Delete them before they are due", tool::cancel_scheduled), true)}) {
+            add_text(*command, "--name", given_.name, "A deadline's name");
+            add_text(*command, "--until", given_.until, "Due before: a date, an RFC 3339 time, or how long from now");
+        }
+    }
+
+    void add_migrate() {
+        auto& migrate = add(app_, "migrate", "Create the schema, or bring it up to date", tool::migrate);
+        auto* print = migrate.add_flag("--print", given_.print, "Print the SQL instead of running it");
+        migrate.add_option("--from", given_.from_version, "The version that the schema is at")->needs(print);
+        for (const auto& [flag, role] : {std::pair{"--writer", PostgresRole::writer},
+                                         {"--relay", PostgresRole::relay},
+                                         {"--operator", PostgresRole::operator_}}) {
+            migrate.add_option(flag, given_.grantees[role], "Add that job's grants for this database role")
+                ->needs(print);
+        }
+    }
+
+    void add_force(CLI::App& command) {
+        command.add_flag("--force", given_.force, "Even from before what the inbox remembers");
+    }
+
+    CLI::App app_{"Runs and maintains an outbox.", "outboxctl"};
+    tool::Arguments given_;
+    Command command_ = nullptr;
 };
-
-void migrate(const Arguments& arguments) {
-    if (!arguments.print) {
-        tool::backend_from_environment(arguments.schema)->prepare({});
-        std::cout << "the store is up to date\n";
-        return;
-    }
-    std::cout << postgres_migration_sql(arguments.schema, arguments.from_version);
-    for (const auto& [role, grantee] : arguments.grantees) {
-        if (!grantee.empty()) std::cout << '\n' << postgres_grants_sql(role, grantee, arguments.schema);
-    }
-}
-
-void relay(const Arguments& arguments) {
-    tool::hold_stop_signals();
-    Outbox box{tool::backend_from_environment(arguments.schema)};
-    box.add_route("kafka", tool::kafka_from_environment(), {.exactly_once = arguments.exactly_once});
-    if (!tool::run_until_signalled(box)) throw Error{"did not stop in time; what was in flight will be sent again"};
-}
-
-int run(int argc, char** argv) {
-    Arguments arguments;
-    CLI::App app{"Runs and maintains an outbox."};
-    app.footer(
-        "Environment: OUTBOX_KAFKA_BROKERS, and OUTBOX_POSTGRES_URL (with OUTBOX_POSTGRES_LISTEN_URL past a pooler),\n"
-        "or OUTBOX_BACKEND=redis and OUTBOX_REDIS_URL (with OUTBOX_REDIS_PREFIX if it is not `outbox`).");
-    app.set_version_flag("--version", std::string{version});
-    app.require_subcommand(1)->fallthrough();
-    app.add_option("--schema", arguments.schema, "The PostgreSQL schema")->envname("OUTBOX_POSTGRES_SCHEMA");
-
-    auto* migration = app.add_subcommand("migrate", "Create the schema, or bring it up to date");
-    auto* print = migration->add_flag("--print", arguments.print, "Print the SQL instead of running it");
-    migration->add_option("--from", arguments.from_version, "The version that the schema is at")->needs(print);
-    for (const auto& [flag, role] : {std::pair{"--writer", PostgresRole::writer},
-                                     {"--relay", PostgresRole::relay},
-                                     {"--operator", PostgresRole::operator_}}) {
-        migration->add_option(flag, arguments.grantees[role], "Add that job's grants for this database role")
-            ->needs(print);
-    }
-    migration->callback([&] { migrate(arguments); });
-
-    auto* relaying = app.add_subcommand("relay", "Run the route `kafka` until SIGTERM");
-    relaying->add_flag("--exactly-once", arguments.exactly_once, "Deliver in Kafka transactions");
-    relaying->callback([&] { relay(arguments); });
-
-    try {
-        app.parse(argc, argv);
-    } catch (const CLI::ParseError& error) {
-        return app.exit(error) == 0 ? 0 : 2;
-    }
-    if (!std::cout.flush()) throw Error{"could not write the output"};
-    return 0;
-}
 
 }  // namespace
 
 int main(int argc, char** argv) {
     try {
-        return run(argc, argv);
+        return static_cast<int>(CommandLine{}.run(argc, argv));
     } catch (const std::exception& error) {
-        std::cerr << "outboxctl: " << outbox::detail::printable(error.what(), 4000) << '\n';
-        return dynamic_cast<const outbox::ConfigError*>(&error) != nullptr ? 2 : 1;
+        std::cerr << "outboxctl: " << detail::printable(error.what(), 4000) << '\n';
+        return static_cast<int>(dynamic_cast<const ConfigError*>(&error) != nullptr ? Exit::mistake : Exit::failed);
     }
 }

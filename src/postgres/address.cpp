@@ -26,8 +26,13 @@ Address::Address(const std::string& url, std::string_view field)
                     "is not a PostgreSQL URL or keyword string; percent-encode special characters in a password");
 }
 
-Address::Settings Address::settings(std::size_t rotations) const {
+Address::Settings Address::settings(std::size_t rotations, const CredentialProvider& credentials) const {
     auto settings = settings_;
+    if (credentials) {
+        const auto [user, password] = credentials();
+        if (!user.empty()) settings["user"] = user;
+        settings["password"] = password;
+    }
     for (auto& [key, list] : settings) {
         if (key != "host" && key != "hostaddr" && key != "port") continue;
         const auto items = static_cast<std::size_t>(std::ranges::count(list, ',')) + 1;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <map>
+#include <outbox/credentials.hpp>
 #include <string>
 #include <string_view>
 
@@ -17,7 +18,7 @@ public:
     Address(const std::string& url, std::string_view field);
 
     [[nodiscard]] std::size_t rotation() const { return rotations_; }
-    [[nodiscard]] Settings settings(std::size_t rotations) const;
+    [[nodiscard]] Settings settings(std::size_t rotations, const CredentialProvider& credentials) const;
 
     /// Puts another host first. A non-blocking libpq would wait on a silent host for ever, and never try the next.
     /// Attempts that failed on the same host rotate it only once.

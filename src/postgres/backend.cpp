@@ -30,7 +30,7 @@ std::string page_of(std::string_view rows, std::string_view extra_columns = {}) 
 }
 
 std::string held_page_of(std::string_view rows) {
-    return page_of(rows, ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at");
+    return page_of(rows, ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at, due_at");
 }
 
 Entry entry_of(Row& row) {
@@ -50,6 +50,7 @@ HeldPage held_page(const Rows& rows, const Budget& budget) {
         auto entry = entry_of(row);
         entry.lane = row.number();
         page.states.push_back({row.number<int>(), row.flag(), row.text(), row.time(), row.time()});
+        if (!row.next_is_null()) page.states.back().due_at = row.time();
         return entry;
     });
     page.truncated = budget.spent_by(page.entries);
@@ -72,6 +73,15 @@ struct PostgresBackend::Parts : postgres::Database {
     Rows run_for_heartbeat(std::string_view sql, std::vector<Value> values, const Stop& stop) {
         const std::array queries{query(sql, std::move(values))};
         return heartbeat_pool.use(stop, [&](auto& connection) { return connection.run(queries, stop).front(); });
+    }
+
+    /// Locks first, in the order that a heartbeat does. False if the catalog was out of date.
+    bool change_readers(std::string_view sql, std::vector<Value> values, const Stop& stop) {
+        return run_all(stop, query("SELECT FROM @schema@.state FOR UPDATE"),
+                       query("SELECT FROM @schema@.readers ORDER BY id FOR UPDATE"), query(sql, std::move(values)))
+            .back()
+            .only()
+            .flag();
     }
 
     bool repair_sequence(const Stop& stop) { return run("SELECT @schema@.repair_sequence()", {}, stop).only().flag(); }
@@ -100,6 +110,7 @@ Catalog PostgresBackend::catalog(const Stop& stop) {
         auto row = rows[i];
         catalog.revision = row.number();
         catalog.timeline = row.number();
+        catalog.overdue = Duration{row.number()};
         if (row.next_is_null()) break;
         catalog.readers.push_back({.reader = {row.number(), row.text(), row.number<int>(), row.number<int>(),
                                               row.number<int>(), row.text(), lines(row.bytes()), lines(row.bytes())},
@@ -108,7 +119,9 @@ Catalog PostgresBackend::catalog(const Stop& stop) {
                                    .candidates = lines(row.bytes()),
                                    .parked = detail::decode_parked(row.bytes()),
                                    .held_lanes = row.number<std::size_t>(),
-                                   .dead = row.number<std::size_t>()});
+                                   .dead = row.number<std::size_t>(),
+                                   .paused = row.flag(),
+                                   .trouble = row.text()});
     }
     return catalog;
 }
@@ -119,22 +132,34 @@ bool PostgresBackend::swap_readers(const Catalog& seen, std::span<const NewReade
     const auto joined = [&](auto field) {
         return Value::array(add, [&](auto& one) { return detail::join(one.reader.*field, "\n"); });
     };
-    const auto rows =
-        parts_->run(sql::swap_readers,
-                    {seen.revision, seen.timeline, Value::array(remove), column(&Reader::id), column(&Reader::route),
-                     column(&Reader::generation), column(&Reader::partition), column(&Reader::partitions),
-                     column(&Reader::kind), joined(&Reader::patterns), joined(&Reader::excluded),
-                     Value::array(add, [](auto& one) { return one.cursor.high_water; }),
-                     Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; })},
-                    stop);
-    return rows.only().flag();
+    return parts_->change_readers(
+        sql::swap_readers,
+        {seen.revision, seen.timeline, Value::array(remove), column(&Reader::id), column(&Reader::route),
+         column(&Reader::generation), column(&Reader::partition), column(&Reader::partitions), column(&Reader::kind),
+         joined(&Reader::patterns), joined(&Reader::excluded),
+         Value::array(add, [](auto& one) { return one.cursor.high_water; }),
+         Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; })},
+        stop);
+}
+
+bool PostgresBackend::amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) {
+    const auto cursor = [](const Amendment& one) { return one.cursor.value_or(Cursor{-1}); };
+    return parts_->change_readers(
+        sql::amend,
+        {seen.revision, seen.timeline, Value::array(amendments, &Amendment::reader),
+         Value::array(amendments, [](auto& one) { return one.paused ? 1 : 0; }),
+         Value::array(amendments, [&](auto& one) { return cursor(one).high_water; }),
+         Value::array(amendments, [&](auto& one) { return Bytes{detail::encode_ranges(cursor(one).open)}; })},
+        stop);
 }
 
 std::vector<Lease> PostgresBackend::heartbeat(const Claim& claim, const Stop& stop) {
     return parts_
         ->run_for_heartbeat(
-            "SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4)",
-            {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for), Value::array(claim.hold)}, stop)
+            "SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4, $5, $6)",
+            {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for), Value::array(claim.hold),
+             Value::array(claim.troubles | std::views::keys), Value::array(claim.troubles | std::views::values)},
+            stop)
         .map([](Row& row) { return Lease{row.number(), row.number(), row.number()}; });
 }
 
@@ -241,11 +266,75 @@ HeldPage PostgresBackend::dead(ReaderId reader, Position after, const Budget& bu
         budget);
 }
 
+HeldPage PostgresBackend::queued(ReaderId reader, std::optional<Release> after, const Budget& budget,
+                                 const Stop& stop) {
+    const auto [position, lane] = after.value_or(Release{0, std::numeric_limits<LaneId>::min()});
+    return held_page(parts_->run(held_page_of(sql::queued_rows),
+                                 {budget.messages, budget.bytes, budget.bodies, reader, lane, position}, stop),
+                     budget);
+}
+
 std::size_t PostgresBackend::resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
                                      const Stop& stop) {
     const auto rows = parts_->run("SELECT @schema@.resolve_dead($1, $2, $3)",
                                   {reader, Value::array(positions), remedy == Remedy::replay}, stop);
     return rows.only().number<std::size_t>();
+}
+
+Promotion PostgresBackend::promote(const Budget& budget, const Stop& stop) {
+    const auto rows = parts_->run("SELECT * FROM @schema@.promote($1, $2)", {budget.messages, budget.bytes}, stop);
+    auto row = rows.only();
+    return {row.number<std::size_t>(), std::min(Duration{row.number()}, parts_->doorbell.longest_silence()),
+            lines(row.bytes())};
+}
+
+Page PostgresBackend::scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) {
+    const auto rows =
+        query.id
+            ? parts_->run(
+                  "SELECT turn, id, due_at, topic, key, payload, headers FROM @schema@.scheduled WHERE id = $1::uuid",
+                  {query.id->text()}, stop)
+            : parts_->run(page_of(sql::scheduled_rows),
+                          {budget.messages, budget.bytes, budget.bodies, query.after_due.time_since_epoch().count(),
+                           query.after_position},
+                          stop);
+    Page page{rows.map(entry_of), rows.result};
+    page.truncated = budget.spent_by(page.entries);
+    return page;
+}
+
+std::size_t PostgresBackend::unschedule(std::span<const Uuid> ids, const Stop& stop) {
+    return parts_
+        ->run("DELETE FROM @schema@.scheduled WHERE id = ANY ($1::uuid[])", {Value::array(ids, &Uuid::text)}, stop)
+        .affected();
+}
+
+StoreStats PostgresBackend::stats(const Stop& stop) {
+    const auto rows = parts_->run(sql::stats, {count_limit}, stop);
+    auto row = rows.only();
+    StoreStats stats{row.time(), row.number(), row.number<std::uint64_t>(), row.number<std::size_t>()};
+    if (!row.next_is_null()) stats.inbox_horizon = row.time();
+    return stats;
+}
+
+std::size_t PostgresBackend::expire_inbox(Timestamp before, std::size_t limit, const Stop& stop) {
+    return parts_->run(sql::expire_inbox, {before.time_since_epoch().count(), limit}, stop)
+        .only()
+        .number<std::size_t>();
+}
+
+std::vector<Finding> PostgresBackend::examine(const Stop& stop) {
+    const auto& options = parts_->options;
+    auto findings = parts_->run(sql::examine, {options.long_transaction.count()}, stop).map([](Row& row) {
+        return Finding{row.text(), row.text(), row.flag()};
+    });
+    const bool pooled =
+        parts_->pool.use(stop, [](const postgres::Connection& connection) { return connection.pooled(); });
+    if (pooled && options.listen && options.listen_url.empty()) {
+        findings.push_back(
+            {"pooler", "url goes through a pooler, so relays poll: set listen_url to a direct connection"});
+    }
+    return findings;
 }
 
 std::size_t PostgresBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {

@@ -31,12 +31,7 @@ void check_result(const PGresult* result) {
 Connection::Connection(Address& address, const PostgresOptions& options, const std::stop_token& stop)
     : timeout_{options.timeout} {
     const auto rotation = address.rotation();
-    auto settings = address.settings(rotation);
-    if (options.credentials) {
-        const auto [user, password] = options.credentials();
-        if (!user.empty()) settings["user"] = user;
-        settings["password"] = password;
-    }
+    const auto settings = address.settings(rotation, options.credentials);
     std::vector<const char*> keys;
     std::vector<const char*> values;
     for (const auto& [key, value] : settings) {
@@ -93,7 +88,7 @@ Rows Connection::script(const std::string& sql, const std::stop_token& stop) {
     return receive(stop).back();
 }
 
-std::vector<std::string> Connection::notifications(Deadline deadline, const std::stop_token& stop) {
+std::vector<std::string> Connection::notifications(Cutoff deadline, const std::stop_token& stop) {
     std::vector<std::string> payloads;
     while (true) {
         while (const std::unique_ptr<PGnotify, decltype(&PQfreemem)> one{PQnotifies(handle_.get()), PQfreemem}) {

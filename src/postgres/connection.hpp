@@ -36,7 +36,7 @@ public:
     Rows script(const std::string& sql, const std::stop_token& stop);
 
     /// The payloads of the notifications that have come, waiting up to `deadline` for the first.
-    std::vector<std::string> notifications(Deadline deadline, const std::stop_token& stop);
+    std::vector<std::string> notifications(Cutoff deadline, const std::stop_token& stop);
 
     /// An idle connection has nothing to say, unless it is being closed.
     [[nodiscard]] bool usable();

@@ -58,6 +58,7 @@ Duration Doorbell::after_read(std::size_t messages, Duration flag_left, const st
 }
 
 void Doorbell::listen(const std::function<void(News)>& announce, Log& log, const std::stop_token& stop) {
+    wanted_ = true;
     if (!database_.options.listen) return wait_for(stop);
     try {
         Connection connection{address_, database_.options, stop};
@@ -106,6 +107,7 @@ void Doorbell::receive(Connection& connection, const std::function<void(News)>& 
         if (newly_verified || count("") + count("cleared") > 0) announce(News::log);
         if (newly_verified || count("held") > 0) announce(News::held);
         if (newly_verified || count("leases") > 0) announce(News::leases);
+        if (newly_verified || count("scheduled") > 0) announce(News::scheduled);
 
         if (now >= window_end) {
             window_end = now + busy_time;
@@ -117,6 +119,11 @@ void Doorbell::receive(Connection& connection, const std::function<void(News)>& 
             database_.run("SELECT setval('@schema@.wake', 0), pg_notify('@channel@', 'cleared')", {}, stop);
         }
     }
+}
+
+Duration Doorbell::longest_silence() {
+    const std::scoped_lock lock{mutex_};
+    return wanted_ && !listening_ ? database_.options.fallback_poll : Duration::max();
 }
 
 void Doorbell::set_listening(bool listening) {

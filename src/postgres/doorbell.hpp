@@ -31,6 +31,9 @@ public:
     /// When to read again, after a read that reached the end of the log and saw the flag set for `flag_left`.
     Duration after_read(std::size_t messages, Duration flag_left, const std::stop_token& stop);
 
+    /// How long to go without looking at the store: not long while notifications are wanted and do not arrive.
+    [[nodiscard]] Duration longest_silence();
+
     /// Why notifications are not getting through, or empty.
     [[nodiscard]] std::string trouble() const { return trouble_.get(); }
 
@@ -44,9 +47,10 @@ private:
     detail::Guarded<std::string> trouble_;
     std::mutex mutex_;
     bool listening_ = false;
-    Deadline busy_until_{};
+    std::atomic<bool> wanted_ = false;
+    Cutoff busy_until_{};
     /// Since when we know the flag to have been set without a break.
-    std::optional<Deadline> flag_since_;
+    std::optional<Cutoff> flag_since_;
 };
 
 }  // namespace outbox::postgres

@@ -51,7 +51,7 @@ private:
     struct Writer {
         /// It owns nothing at or below this.
         Position mark = 0;
-        Deadline first_seen{};
+        Cutoff first_seen{};
         std::int64_t pid = 0;
     };
 
@@ -63,7 +63,7 @@ private:
     mutable std::mutex mutex_;
     Proof proof_;
     Position mark_ = 0;
-    Deadline sampled_at_{};
+    Cutoff sampled_at_{};
     /// By virtual transaction id.
     std::map<std::string, Writer> writers_;
 };

@@ -1,12 +1,13 @@
+#include "user_side.hpp"
+
 #include <outbox/postgres/writer.hpp>
 
 #include <pqxx/params>
 #include <pqxx/transaction>
 
 namespace outbox {
-namespace {
 
-std::vector<Uuid> run(pqxx::dbtransaction& transaction, const PostgresStatement& statement) {
+std::string postgres::execute(pqxx::dbtransaction& transaction, const PostgresStatement& statement) {
     pqxx::params parameters;
     parameters.reserve(statement.parameters.size());
     for (const auto& [value, bytes] : statement.parameters) {
@@ -24,19 +25,51 @@ std::vector<Uuid> run(pqxx::dbtransaction& transaction, const PostgresStatement&
 #else
     const auto result = transaction.exec(statement.sql, parameters);
 #endif
-    return statement.ids_from(result.empty() ? std::string_view{} : result[0][0].view());
+    return result.empty() ? std::string{} : std::string{result[0][0].view()};
+}
+
+namespace {
+
+std::vector<Uuid> store(pqxx::dbtransaction& transaction, const PostgresStatement& statement) {
+    return statement.ids.empty() ? statement.ids : statement.ids_from(postgres::execute(transaction, statement));
 }
 
 }  // namespace
 
 Uuid PostgresWriter::enqueue(pqxx::dbtransaction& transaction, const Message& message) const {
-    return run(transaction, statements_.enqueue(message)).front();
+    return store(transaction, statements_.enqueue(message)).front();
 }
 
 std::vector<Uuid> PostgresWriter::enqueue_many(pqxx::dbtransaction& transaction,
                                                std::span<const Message> messages) const {
-    if (messages.empty()) return {};
-    return run(transaction, statements_.enqueue_many(messages));
+    return store(transaction, statements_.enqueue_many(messages));
+}
+
+Uuid PostgresWriter::schedule(pqxx::dbtransaction& transaction, const Deadline& deadline) const {
+    return store(transaction, statements_.schedule(deadline)).front();
+}
+
+std::vector<Uuid> PostgresWriter::schedule_many(pqxx::dbtransaction& transaction,
+                                                std::span<const Deadline> deadlines) const {
+    return store(transaction, statements_.schedule_many(deadlines));
+}
+
+bool PostgresWriter::cancel(pqxx::dbtransaction& transaction, const Uuid& id) const {
+    return postgres::execute(transaction, statements_.cancel(id)) == "t";
+}
+
+std::size_t PostgresWriter::cancel_all(pqxx::dbtransaction& transaction, const std::string& name,
+                                       const std::optional<Scope>& scope) const {
+    return std::stoull(postgres::execute(transaction, statements_.cancel_all(name, scope)));
+}
+
+bool PostgresWriter::reschedule(pqxx::dbtransaction& transaction, const Uuid& id, const Due& due) const {
+    return postgres::execute(transaction, statements_.reschedule(id, due)) == "t";
+}
+
+bool PostgresWriter::receive(pqxx::dbtransaction& transaction, const std::string& handler,
+                             const std::string& id) const {
+    return postgres::execute(transaction, statements_.receive(handler, id)) == "t";
 }
 
 }  // namespace outbox

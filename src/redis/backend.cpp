@@ -1,5 +1,7 @@
 #include "client.hpp"
-#include "embedded_lua.hpp"
+
+#include "scripts.hpp"
+
 #include "log_pages.hpp"
 #include "server_checks.hpp"
 
@@ -27,6 +29,18 @@ std::string encoded(const Checkpoint& checkpoint) {
     return out;
 }
 
+/// From a position and the stored bytes.
+Entry entry_of(const redis::Value& row) {
+    const Position position = row[0].number();
+    return redis::decode_entry(position, row[1].bytes()).value_or(Entry{.position = position, .headers = "?"});
+}
+
+News news_of(std::string_view text) {
+    if (text == "held") return News::held;
+    if (text == "leases") return News::leases;
+    return text == "scheduled" ? News::scheduled : News::log;
+}
+
 Checkpoint checkpoint_of(const redis::Value& value) {
     detail::ByteReader in{value.bytes()};
     return detail::take_checkpoint(in);
@@ -44,7 +58,7 @@ struct RedisBackend::Parts {
     Reply run(redis::Client& through, std::string_view body, const RedisWords& arguments, const Stop& stop) {
         std::unique_lock lock{mutex};
         auto& script = scripts[body.data()];
-        if (script.empty()) script = detail::cat(lua::prelude, body);
+        if (script.empty()) script = redis::backend_script(body);
         lock.unlock();
         return through.use(stop,
                            [&](Connection& connection) { return connection.eval(script, keys.all, arguments, stop); });
@@ -54,19 +68,16 @@ struct RedisBackend::Parts {
         return client.use(stop, [&](Connection& connection) { return connection.call(command, stop); });
     }
 
-    HeldPage held_page(ReaderId reader, const Budget& budget, const std::string& which, std::string from,
-                       const Stop& stop) {
-        const auto reply =
-            run(lua::held_page,
-                {to_string(reader), to_string(budget.messages), to_string(budget.bytes), which, std::move(from)}, stop);
+    HeldPage held_page(ReaderId reader, const Budget& budget, RedisWords which, const Stop& stop) {
+        which.insert(which.begin(), {to_string(reader), to_string(budget.messages), to_string(budget.bytes)});
+        const auto reply = run(lua::held_page, which, stop);
         HeldPage page{.memory = reply.memory, .truncated = reply[0].number() == 1};
         for (const auto row : reply[1].items()) {
-            const Position position = row[0].number();
-            page.entries.push_back(
-                redis::decode_entry(position, row[1].bytes()).value_or(Entry{.position = position, .headers = "?"}));
+            page.entries.push_back(entry_of(row));
             page.entries.back().lane = row[2].number();
             page.states.push_back({static_cast<int>(row[3].number()), row[4].number() == 1, row[5].text(),
                                    Timestamp{Duration{row[6].number()}}, Timestamp{Duration{row[7].number()}}});
+            if (!row[8].is_nil()) page.states.back().due_at = Timestamp{Duration{row[8].number()}};
         }
         return page;
     }
@@ -78,15 +89,14 @@ struct RedisBackend::Parts {
         if (!trouble.get().empty()) log.info("notifications arrive again");
         trouble.set({});
         listening = true;
-        for (const auto news : {News::log, News::held, News::leases}) announce(news);
+        for (const auto news : {News::log, News::held, News::leases, News::scheduled}) announce(news);
         while (true) {
             auto reply = connection->receive(std::chrono::steady_clock::now() + std::chrono::seconds{2}, stop);
             if (!reply) reply = connection->call({"PING"}, stop);
             const auto kind = (*reply)[0].bytes();
             if (kind == "sunsubscribe") throw StoreError{"Redis: the outbox's slot has moved"};
             if (kind != "smessage") continue;
-            const auto news = (*reply)[2].bytes();
-            announce(news == "held" ? News::held : news == "leases" ? News::leases : News::log);
+            announce(news_of((*reply)[2].bytes()));
         }
     }
 
@@ -127,7 +137,7 @@ void RedisBackend::listen(const std::function<void(News)>& announce, Log& log, c
 
 Catalog RedisBackend::catalog(const Stop& stop) {
     const auto reply = parts_->run(parts_->heartbeat_client, lua::catalog, {}, stop);
-    Catalog catalog{reply[0].number(), reply[1].number(16)};
+    Catalog catalog{reply[0].number(), reply[1].number(16), {}, Duration{reply[4].number()}};
     for (const auto row : reply[3].items()) {
         auto [cursor, parked, intent] = checkpoint_of(row[1]);
         const auto count = [&](std::size_t i) {
@@ -139,7 +149,9 @@ Catalog RedisBackend::catalog(const Stop& stop) {
                           {},
                           std::move(parked),
                           count(3),
-                          count(4)};
+                          count(4),
+                          row[5].number() == 1,
+                          row[6].text()};
         for (const auto candidate : reply[2].items()) {
             if (candidate[1].bytes().find(spaced({state.reader.id})) != std::string_view::npos)
                 state.candidates.push_back(candidate[0].text());
@@ -160,10 +172,22 @@ bool RedisBackend::swap_readers(const Catalog& seen, std::span<const NewReader> 
     return parts_->run(lua::swap_readers, arguments, stop).number() == 1;
 }
 
+bool RedisBackend::amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) {
+    RedisWords arguments{to_string(seen.revision), timeline_text(seen.timeline)};
+    for (const auto& [reader, paused, cursor] : amendments) {
+        const auto state =
+            std::ranges::find(seen.readers, reader, [](const ReaderState& one) { return one.reader.id; });
+        arguments.insert(arguments.end(),
+                         {to_string(reader), paused ? "1" : "0", cursor ? encoded({*cursor, state->parked}) : ""});
+    }
+    return parts_->run(lua::amend, arguments, stop).number() == 1;
+}
+
 std::vector<Lease> RedisBackend::heartbeat(const Claim& claim, const Stop& stop) {
-    const auto reply =
-        parts_->run(parts_->heartbeat_client, lua::heartbeat,
-                    {claim.owner, to_string(claim.ttl.count()), spaced(claim.candidate_for), spaced(claim.hold)}, stop);
+    RedisWords arguments{claim.owner, to_string(claim.ttl.count()), spaced(claim.candidate_for), spaced(claim.hold)};
+    for (const auto& [reader, trouble] : claim.troubles)
+        arguments.insert(arguments.end(), {to_string(reader), trouble});
+    const auto reply = parts_->run(parts_->heartbeat_client, lua::heartbeat, arguments, stop);
     std::vector<Lease> leases;
     for (std::size_t i = 1; i < reply.size(); ++i)
         leases.push_back({reply[i][0].number(), reply[i][1].number(), reply[0].number(16)});
@@ -224,11 +248,17 @@ std::vector<LaneId> RedisBackend::held(ReaderId reader, std::span<const LaneId> 
 }
 
 HeldPage RedisBackend::due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
-    return parts_->held_page(reader, budget, "due", std::string{topic}, stop);
+    return parts_->held_page(reader, budget, {"due", std::string{topic}}, stop);
 }
 
 HeldPage RedisBackend::dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
-    return parts_->held_page(reader, budget, "dead", to_string(after), stop);
+    return parts_->held_page(reader, budget, {"dead", to_string(after)}, stop);
+}
+
+HeldPage RedisBackend::queued(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) {
+    return parts_->held_page(
+        reader, budget,
+        after ? RedisWords{"queued", to_string(after->lane), to_string(after->position)} : RedisWords{"queued"}, stop);
 }
 
 std::size_t RedisBackend::resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
@@ -236,6 +266,38 @@ std::size_t RedisBackend::resolve(ReaderId reader, std::span<const Position> pos
     RedisWords arguments{to_string(reader), remedy == Remedy::replay ? "replay" : "discard"};
     for (const auto position : positions) arguments.push_back(to_string(position));
     return static_cast<std::size_t>(parts_->run(lua::resolve, arguments, stop).number());
+}
+
+Promotion RedisBackend::promote(const Budget& budget, const Stop& stop) {
+    const auto reply = parts_->run(lua::promote, {to_string(budget.messages), to_string(budget.bytes)}, stop);
+    Promotion promotion{static_cast<std::size_t>(reply[0].number()), Duration{reply[1].number()}};
+    if (!parts_->trouble.get().empty())
+        promotion.look_again = std::min(Duration{reply[1].number()}, parts_->options.fallback_poll);
+    for (const auto topic : reply[2].items()) promotion.deadline_topics.push_back(topic.text());
+    return promotion;
+}
+
+Page RedisBackend::scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) {
+    const auto reply =
+        parts_->run(lua::scheduled_page,
+                    {to_string(budget.messages), to_string(budget.bytes), query.id ? redis::bytes_of(*query.id) : "",
+                     to_string(query.after_due.time_since_epoch().count()), to_string(query.after_position)},
+                    stop);
+    Page page{.memory = reply.memory, .truncated = reply[0].number() == 1};
+    for (const auto row : reply[1].items()) page.entries.push_back(entry_of(row));
+    return page;
+}
+
+std::size_t RedisBackend::unschedule(std::span<const Uuid> ids, const Stop& stop) {
+    RedisWords arguments(ids.size());
+    std::ranges::transform(ids, arguments.begin(), redis::bytes_of);
+    return static_cast<std::size_t>(parts_->run(lua::cancel, arguments, stop).number());
+}
+
+StoreStats RedisBackend::stats(const Stop& stop) {
+    const auto reply = parts_->run(lua::stats, {}, stop);
+    return {Timestamp{Duration{reply[0].number()}}, reply[1].number(), static_cast<std::uint64_t>(reply[2].number()),
+            std::min(static_cast<std::size_t>(reply[3].number()), count_limit)};
 }
 
 std::size_t RedisBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {

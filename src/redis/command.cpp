@@ -1,5 +1,7 @@
-#include "embedded_lua.hpp"
+
 #include "layout.hpp"
+
+#include "scripts.hpp"
 
 #include <outbox/redis/command.hpp>
 
@@ -9,15 +11,11 @@
 namespace outbox {
 namespace {
 
-/// The server hashes the script on every call, so comments and indentation stay here.
-std::string compact(std::string_view script) {
-    std::string out;
-    for (const auto part : std::views::split(script, '\n')) {
-        std::string_view line{part.begin(), part.end()};
-        line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-        if (!line.empty() && !line.starts_with("--")) (out += line) += '\n';
-    }
-    return out;
+namespace lua = redis::lua;
+
+/// Where the deadlines of a name and scope start in the index of names. The length keeps one id from starting another.
+std::string place_of(std::string_view name, std::string_view topic, std::string_view key) {
+    return detail::cat(name, " ", topic, " ", key.size(), ":", key);
 }
 
 }  // namespace
@@ -31,34 +29,58 @@ std::vector<Uuid> RedisCommand::ids_from(std::string_view returned) const {
     return stored;
 }
 
-RedisCommands::RedisCommands(const std::string& prefix, const RedisEnqueueOptions& options) : options_{options} {
-    detail::require(options.max_message_bytes >= 1 && options.max_message_bytes <= max_batch_bytes / 2,
-                    "max_message_bytes", "must be from 1 byte to 128 MiB");
+RedisCommands::RedisCommands(const std::string& prefix, const RedisEnqueueOptions& options)
+    : intake_{options.max_message_bytes, options.add_headers},
+      keys_{redis::Keys{prefix}.all},
+      plain_{"EVAL", redis::writer_script(lua::enqueue), "3", keys_[0], keys_[1], keys_[2]},
+      admitting_{call(lua::admit, {std::to_string(options.dedup_window.count())})} {
     detail::require_duration(options.dedup_window, "dedup_window");
-    const auto keys = redis::Keys{prefix}.all;
-    const auto script = compact(redis::lua::enqueue);
-    plain_ = {"EVAL", script, "3", keys[0], keys[1], keys[2]};
-    deduplicating_ = {
-        "EVAL", script, "5", keys[0], keys[1], keys[2], keys[3], keys[4], std::to_string(options.dedup_window.count())};
 }
 
 RedisCommand RedisCommands::enqueue_many(std::span<const Message> messages) const {
+    std::vector<Message> changed;
+    return batch(intake_.accept(messages, changed));
+}
+
+RedisCommand RedisCommands::schedule_many(std::span<const Deadline> deadlines) const {
+    return batch(intake_.accept(deadlines));
+}
+
+RedisCommand RedisCommands::cancel(const Uuid& id) const { return {call(lua::cancel, {redis::bytes_of(id)})}; }
+
+RedisCommand RedisCommands::cancel_all(const std::string& name, const std::optional<Scope>& scope) const {
+    detail::validate_deadline(name, scope);
+    return {call(lua::cancel_all, {scope ? place_of(name, detail::topic_of(*scope), scope->id) : name})};
+}
+
+RedisCommand RedisCommands::reschedule(const Uuid& id, const Due& due) const {
+    return {call(lua::reschedule, {redis::bytes_of(id), due.text()})};
+}
+
+RedisCommand RedisCommands::batch(std::span<const Message> messages) const {
     if (messages.size() > max_batch_messages)
         throw InvalidMessage{"a batch is over 10,000 messages: enqueue it in several calls"};
-    std::size_t total = 0;
-    for (const auto& message : messages) {
-        validate(message, options_.max_message_bytes);
-        total += size_of(message);
-        if (total > max_batch_bytes) throw InvalidMessage{"a batch is over 256 MiB: enqueue it in several calls"};
-    }
-    const bool deduplicates = std::ranges::any_of(messages, [](const auto& one) { return one.dedup_key.has_value(); });
-    RedisCommand command{deduplicates ? deduplicating_ : plain_, Uuid::generate(messages.size())};
+    const bool plain = std::ranges::none_of(messages, [](const auto& one) { return one.dedup_key || one.due; });
+    RedisCommand command{plain ? plain_ : admitting_, Uuid::generate(messages.size())};
+    auto& words = command.words;
     for (std::size_t i = 0; i < messages.size(); ++i) {
         const auto& message = messages[i];
-        if (deduplicates) command.words.push_back(message.dedup_key ? message.topic + ' ' + *message.dedup_key : "");
-        command.words.push_back(redis::encode_entry(command.ids[i], message));
+        if (!plain) {
+            const auto name = detail::deadline_name_of(message);
+            words.push_back(message.dedup_key ? message.topic + ' ' + *message.dedup_key : "");
+            words.push_back(message.due ? message.due->text() : "");
+            words.push_back(name.empty() ? "" : place_of(name, message.topic, message.key.value()) + ' ');
+        }
+        words.push_back(redis::encode_entry(command.ids[i], message));
     }
     return command;
+}
+
+RedisWords RedisCommands::call(std::string_view script, const RedisWords& arguments) const {
+    RedisWords words{"EVAL", redis::writer_script(lua::base, script), std::to_string(keys_.size())};
+    words.insert(words.end(), keys_.begin(), keys_.end());
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    return words;
 }
 
 }  // namespace outbox

@@ -89,7 +89,7 @@ Reply Connection::eval(const std::string& script, std::span<const std::string> k
     return call(command, stop);
 }
 
-std::optional<Reply> Connection::receive(Deadline deadline, const std::stop_token& stop) {
+std::optional<Reply> Connection::receive(Cutoff deadline, const std::stop_token& stop) {
     while (true) {
         void* reply = nullptr;
         if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) {

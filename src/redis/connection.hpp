@@ -45,7 +45,7 @@ public:
                const std::stop_token& stop);
 
     /// The next reply or published message, if one comes by the deadline.
-    std::optional<Reply> receive(Deadline deadline, const std::stop_token& stop);
+    std::optional<Reply> receive(Cutoff deadline, const std::stop_token& stop);
 
     /// An idle connection has nothing to say, unless it is being closed.
     [[nodiscard]] bool usable();
@@ -57,6 +57,8 @@ public:
     std::optional<std::int64_t> slot;
     /// The slot is being imported by this node.
     bool asking = false;
+    /// Its user has made its own checks of the server.
+    bool vetted = false;
 
 private:
     void check_redirection(const Reply& reply) const;

@@ -25,7 +25,7 @@ struct Keys {
                         "must be a name such as outbox, or hold a hash tag as {shop}:outbox does");
         // In the order that the scripts take them.
         for (const auto* name : {"state", "log", "entries", "dedup", "dedup_expiry", "held", "attempts", "queues",
-                                 "heads", "schedule", "dead"}) {
+                                 "heads", "schedule", "dead", "scheduled", "timers", "timer_of", "deadlines"}) {
             all.push_back(detail::cat(tagged ? prefix : '{' + prefix + '}', ":", name));
         }
     }
@@ -37,6 +37,8 @@ struct Keys {
 
     std::vector<std::string> all;
 };
+
+inline std::string bytes_of(const Uuid& id) { return {id.bytes.begin(), id.bytes.end()}; }
 
 /// All of an entry but its first 8 bytes, the time, which the store puts in front.
 inline std::string encode_entry(const Uuid& id, const Message& message) {

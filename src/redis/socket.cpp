@@ -14,7 +14,7 @@ namespace {
 /// hiredis resolves and connects. Its own reads and writes would block past a stop, and raise SIGPIPE.
 class Socket final : public Stream {
 public:
-    Socket(const Endpoint& endpoint, Deadline deadline, const std::stop_token& stop)
+    Socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop)
         : name_{endpoint.text()}, context_{redisConnectNonBlock(endpoint.host.c_str(), endpoint.port), redisFree} {
         if (!context_ || context_->err != 0) fail(context_ ? context_->errstr : "out of memory");
         fcntl(context_->fd, F_SETFD, FD_CLOEXEC);
@@ -40,7 +40,7 @@ public:
         }
     }
 
-    std::size_t read(std::span<char> into, Deadline deadline, const std::stop_token& stop) override {
+    std::size_t read(std::span<char> into, Cutoff deadline, const std::stop_token& stop) override {
         while (waiter_.wait(context_->fd, POLLIN, deadline, stop)) {
             const auto size = recv(context_->fd, into.data(), into.size(), 0);
             if (size > 0) return static_cast<std::size_t>(size);
@@ -64,7 +64,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Deadline deadline, const std::stop_token& stop) {
+std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop) {
     return std::make_unique<Socket>(endpoint, deadline, stop);
 }
 

@@ -24,10 +24,10 @@ public:
     /// Gives up if the server takes nothing for `patience`.
     virtual void write(std::string_view bytes, Duration patience, const std::stop_token& stop) = 0;
     /// Returns 0 if nothing came by the deadline.
-    virtual std::size_t read(std::span<char> into, Deadline deadline, const std::stop_token& stop) = 0;
+    virtual std::size_t read(std::span<char> into, Cutoff deadline, const std::stop_token& stop) = 0;
 };
 
-std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Deadline deadline, const std::stop_token& stop);
+std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop);
 
 /// Certificates and keys, loaded once. Thread-safe.
 class TlsContext {

@@ -46,14 +46,14 @@ public:
         }
     }
 
-    std::size_t read(std::span<char> into, Deadline deadline, const std::stop_token& stop) override {
+    std::size_t read(std::span<char> into, Cutoff deadline, const std::stop_token& stop) override {
         return drive([&] { return SSL_read(ssl_.get(), into.data(), static_cast<int>(into.size())); }, deadline, stop);
     }
 
 private:
     /// Repeats the operation while it needs more input. Returns its result, or 0 at the deadline.
     template <class Operation>
-    std::size_t drive(const Operation& operation, Deadline deadline, const std::stop_token& stop) {
+    std::size_t drive(const Operation& operation, Cutoff deadline, const std::stop_token& stop) {
         while (true) {
             ERR_clear_error();
             const int result = operation();

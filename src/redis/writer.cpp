@@ -33,7 +33,7 @@ void check_command(const RedisWords& command, bool queued) {
 }
 
 struct Draft final : RedisTransaction {
-    Draft(redis::Connection& open, std::size_t limit) : connection{open}, max_message_bytes{limit} {}
+    Draft(redis::Connection& open, const RedisCommands& maker) : connection{open}, builder{maker} {}
 
     RedisReply query(const RedisWords& command) override {
         check_command(command, false);
@@ -45,15 +45,20 @@ struct Draft final : RedisTransaction {
         commands.push_back(std::move(command));
     }
 
-    void enqueue(Message message) override {
-        validate(message, max_message_bytes);
-        messages.push_back(std::move(message));
+    void enqueue(const Message& message) override { ours.push_back(builder.enqueue(message)); }
+    Uuid schedule(const Deadline& deadline) override {
+        return ours.emplace_back(builder.schedule(deadline)).ids.front();
     }
+    void cancel(const Uuid& id) override { ours.push_back(builder.cancel(id)); }
+    void cancel_all(const std::string& name, const std::optional<Scope>& scope) override {
+        ours.push_back(builder.cancel_all(name, scope));
+    }
+    void reschedule(const Uuid& id, const Due& due) override { ours.push_back(builder.reschedule(id, due)); }
 
     redis::Connection& connection;
-    std::size_t max_message_bytes;
+    const RedisCommands& builder;
     std::vector<RedisWords> commands{{"MULTI"}};
-    std::vector<Message> messages;
+    std::vector<RedisCommand> ours;
 };
 
 }  // namespace
@@ -63,10 +68,9 @@ struct RedisWriter::Parts {
 
     /// `commands` starts with MULTI and has the caller's. Absent if a watched key changed.
     std::optional<RedisCommit> commit(redis::Connection& connection, std::vector<RedisWords> commands,
-                                      std::span<const Message> messages) const {
+                                      std::span<const RedisCommand> ours) const {
         const auto added = commands.size() - 1;
-        auto enqueue = builder.enqueue_many(messages);
-        if (!messages.empty()) commands.push_back(std::move(enqueue.words));
+        for (const auto& command : ours) commands.push_back(command.words);
         const auto exec = commands.size();
         commands.push_back({"EXEC"});
         const auto replicas = std::to_string(options.wait_replicas);
@@ -97,18 +101,30 @@ struct RedisWriter::Parts {
 
         RedisCommit done;
         for (std::size_t i = 0; i < added; ++i) done.replies.push_back(copy(results[i]));
-        if (!messages.empty() && !results[added].is_error()) done.ids = enqueue.ids_from(results[added].bytes());
+        for (std::size_t i = 0; i < ours.size(); ++i) {
+            const auto result = results[added + i];
+            if (result.is_error()) continue;
+            if (ours[i].ids.empty()) {
+                done.reached.push_back(static_cast<std::size_t>(result.number()));
+            } else {
+                std::ranges::copy(ours[i].ids_from(result.bytes()), std::back_inserter(done.ids));
+            }
+        }
         for (std::size_t i = 0; i < results.size(); ++i) {
             if (!results[i].is_error()) continue;
             const auto why = detail::printable(results[i].bytes());
             if (results.size() == 1) throw StoreError{"Redis: " + why};
             throw PartialCommit{detail::cat("Redis applied the transaction except for ",
-                                            i == added ? "its messages" : detail::cat("command ", i + 1),
+                                            i >= added ? "its messages" : detail::cat("command ", i + 1),
                                             " and any later failure: ", why),
                                 done};
         }
         if (replies.size() > exec + 1) check_wait(replies.back());
         return done;
+    }
+
+    RedisCommit commit_alone(const RedisCommand& command) {
+        return client.use({}, [&](auto& connection) { return commit(connection, {{"MULTI"}}, {&command, 1}).value(); });
     }
 
     void check_wait(const redis::Reply& reply) const {
@@ -149,20 +165,32 @@ RedisWriter& RedisWriter::operator=(RedisWriter&&) noexcept = default;
 RedisWriter::~RedisWriter() = default;
 
 std::vector<Uuid> RedisWriter::enqueue_many(std::span<const Message> messages) const {
-    if (messages.empty()) return {};
-    // Before a connection is taken, since an exception would cost it.
-    for (const auto& message : messages) validate(message, parts_->options.enqueue.max_message_bytes);
-    return parts_->client.use(
-        {}, [&](auto& connection) { return parts_->commit(connection, {{"MULTI"}}, messages).value().ids; });
+    return messages.empty() ? std::vector<Uuid>{} : parts_->commit_alone(parts_->builder.enqueue_many(messages)).ids;
+}
+
+std::vector<Uuid> RedisWriter::schedule_many(std::span<const Deadline> deadlines) const {
+    return deadlines.empty() ? std::vector<Uuid>{} : parts_->commit_alone(parts_->builder.schedule_many(deadlines)).ids;
+}
+
+bool RedisWriter::cancel(const Uuid& id) const {
+    return parts_->commit_alone(parts_->builder.cancel(id)).reached.at(0) > 0;
+}
+
+std::size_t RedisWriter::cancel_all(const std::string& name, const std::optional<Scope>& scope) const {
+    return parts_->commit_alone(parts_->builder.cancel_all(name, scope)).reached.at(0);
+}
+
+bool RedisWriter::reschedule(const Uuid& id, const Due& due) const {
+    return parts_->commit_alone(parts_->builder.reschedule(id, due)).reached.at(0) > 0;
 }
 
 RedisCommit RedisWriter::transact(const std::function<void(RedisTransaction&)>& prepare) const {
     const auto deadline = std::chrono::steady_clock::now() + parts_->redis.timeout;
     for (int conflicts = 0;; ++conflicts) {
         auto done = parts_->client.use({}, [&](redis::Connection& connection) {
-            Draft draft{connection, parts_->options.enqueue.max_message_bytes};
+            Draft draft{connection, parts_->builder};
             prepare(draft);
-            return parts_->commit(connection, std::move(draft.commands), draft.messages);
+            return parts_->commit(connection, std::move(draft.commands), draft.ours);
         });
         if (done) return std::move(*done);
         if (std::chrono::steady_clock::now() >= deadline)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <outbox/routes.hpp>
+#include "harness.hpp"
 #include "support/stores.hpp"
 #include "workload.hpp"
 
@@ -15,7 +17,9 @@ class Backlog {
 public:
     explicit Backlog(const Workload& workload, std::unique_ptr<support::Store> store = support::make_store("postgres"))
         : store_{std::move(store)}, count_{workload.count} {
+        const auto start = std::chrono::steady_clock::now();
         workload.in_batches(topic_, [&](const auto& batch) { store_->commit(batch); });
+        fill_rate = static_cast<double>(count_) / seconds_since(start);
         if (const auto* postgres = dynamic_cast<support::PostgresStore*>(store_.get())) {
             postgres->sql("VACUUM ANALYZE @.log");
             postgres->sql("CHECKPOINT");
@@ -23,20 +27,25 @@ public:
     }
 
     /// Messages a second.
-    double drain(const std::vector<std::string>& flags = {}) {
+    double drain(const std::vector<std::string>& flags = {}, support::Environment environment = {}) {
         Sink sink{topic_};
         std::vector<std::string> command{"outboxctl", "relay"};
         command.insert(command.end(), flags.begin(), flags.end());
-        support::Process relay{command, support::environment_of(*store_)};
+        environment.merge(support::environment_of(*store_));
+        support::Process relay{command, environment};
         sink.await(count_);
         peak_memory_ = std::max(peak_memory_, relay.peak_memory());
         relay.signal(SIGTERM);
         relay.wait();
-        const auto backend = store_->connect();
-        const auto catalog = backend->catalog({});
-        backend->swap_readers(catalog, {}, std::array{catalog.readers.at(0).reader.id}, {});
+        outbox::Routes{store_->connect()}.remove("kafka");
         return sink.check(count_);
     }
+
+    [[nodiscard]] const std::string& topic() const { return topic_; }
+    [[nodiscard]] support::Store& store() { return *store_; }
+
+    /// Messages a second, through the C++ writer.
+    double fill_rate = 0;
 
     /// The relay's highest resident memory in any drain.
     [[nodiscard]] double peak_megabytes() const { return static_cast<double>(peak_memory_) / 1e6; }

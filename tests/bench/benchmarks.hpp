@@ -15,4 +15,22 @@ void enqueue(const Settings& settings);
 void redis_drain(const Settings& settings);
 void redis_enqueue(const Settings& settings);
 
+void big_backlog(const Settings& settings);
+void latency(const Settings& settings);
+void enqueue_batch(const Settings& settings);
+void purge(const Settings& settings);
+void held_drain(const Settings& settings);
+void idle(const Settings& settings);
+void consume(const Settings& settings);
+void stream_consume(const Settings& settings);
+void deadlines(const Settings& settings);
+void shapes(const Settings& settings);
+void soak(const Settings& settings);
+
+class Backlog;
+struct Workload;
+
+/// Messages a second over all of that many subscriptions, each of which takes the whole backlog.
+double handle_backlog(Backlog& backlog, const Workload& workload, std::size_t routes);
+
 }  // namespace bench

@@ -1,5 +1,7 @@
 #include "backlog.hpp"
+
 #include "benchmarks.hpp"
+#include "debezium.hpp"
 #include "plain_producer.hpp"
 #include "status_table.hpp"
 
@@ -29,6 +31,24 @@ double produce_from_memory(const Workload& workload) {
     return sink.check(workload.count);
 }
 
+/// outboxctl's answers about a long log, of which one route has sent all and another nothing.
+void time_questions(const Settings& settings, Backlog& backlog) {
+    const auto store = backlog.store().connect();
+    const auto last = backlog.store().commit({{"last"}}).at(0);
+    const std::array routes{outbox::NewReader{{.id = 1, .route = "behind", .kind = "kafka", .patterns = {"*"}}},
+                            outbox::NewReader{{.id = 2, .route = "done", .kind = "kafka", .patterns = {"*"}},
+                                              {store->stats({}).last_position}}};
+    store->swap_readers(store->catalog({}), routes, {}, {});
+    for (const auto& words : {std::vector<std::string>{"outboxctl", "status"},
+                              {"outboxctl", "show", last.text()},
+                              {"outboxctl", "doctor"}}) {
+        const auto start = std::chrono::steady_clock::now();
+        support::Process tool{words, support::environment_of(backlog.store())};
+        if (const int code = tool.wait(); code != 0 && code != 3) throw std::runtime_error{tool.output()};
+        report(settings, "big-" + words[1], "s", seconds_since(start), "limit", 1, {1, true});
+    }
+}
+
 }  // namespace
 
 void warm_up(const Settings& settings) {
@@ -38,9 +58,20 @@ void warm_up(const Settings& settings) {
 void drain(const Settings& settings) {
     const Workload workload{settings.scaled(1'000'000)};
     Backlog backlog{workload};
+    Debezium peer{Debezium::Tuning::throughput};
+    peer.fill({settings.scaled(500'000)});
+    const auto debezium = [&] {
+        const double rate = peer.drain();
+        peer.fill(workload);
+        return rate;
+    };
+    debezium();
+    backlog.drain();
     compare(settings, "drain", "msg/s", [&] { return backlog.drain(); },
-            {{{"status-table", [&] { return drain_status_table(workload); }}, {5}},
+            {{{"debezium", debezium}, {5}},
+             {{"status-table", [&] { return drain_status_table(workload); }}, {5}},
              {{"producer", [&] { return produce_from_memory(workload); }}, {0.4}}});
+    report(settings, "memory", "MB", backlog.peak_megabytes(), "debezium", peer.peak_megabytes(), {0.1, true});
     report(settings, "memory", "MB", backlog.peak_megabytes(), "limit", 64, {1, true});
 }
 
@@ -67,6 +98,15 @@ void old_snapshot(const Settings& settings) {
         return backlog.drain();
     };
     compare(settings, "old-snapshot", "msg/s", hindered, {{{"drain", [&] { return backlog.drain(); }}, {0.9}}});
+}
+
+void big_backlog(const Settings& settings) {
+    Backlog usual{{settings.scaled(1'000'000)}};
+    Backlog big{{settings.scaled(10'000'000)}};
+    compare(settings, "big-backlog", "msg/s", [&] { return big.drain(); },
+            {{{"drain", [&] { return usual.drain(); }}, {0.9}}});
+    report(settings, "big-memory", "MB", big.peak_megabytes(), "limit", 64, {1, true});
+    time_questions(settings, big);
 }
 
 }  // namespace bench

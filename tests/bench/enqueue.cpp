@@ -120,4 +120,31 @@ void enqueue(const Settings& settings) {
     without_relays(settings);
 }
 
+void enqueue_batch(const Settings& settings) {
+    support::PostgresStore store;
+    store.sql("CREATE TABLE @.plain (n bigserial PRIMARY KEY, id uuid, topic text, key bytea, payload bytea)");
+    std::vector<outbox::Message> batch;
+    Workload{1000}.in_batches("orders", [&](const auto& all) { batch = all; });
+    const auto calls = std::max<std::size_t>(settings.scaled(200), 1);
+    const auto rate_of = [&](const std::function<void()>& call) {
+        return [=] {
+            const auto start = std::chrono::steady_clock::now();
+            for (std::size_t i = 0; i < calls; ++i) call();
+            return static_cast<double>(calls * 1000) / seconds_since(start);
+        };
+    };
+    const outbox::PostgresWriter writer{{.schema = store.options.schema}};
+    pqxx::connection connection{store.options.url};
+    const PlainPostgres plain;
+    const auto ours = [&] {
+        pqxx::work transaction{connection};
+        writer.enqueue_many(transaction, batch);
+        transaction.commit();
+    };
+    compare(settings, "enqueue-batch", "msg/s", rate_of(ours),
+            {{{"copy", rate_of([&] { plain.copy(store.options.schema + ".plain", batch); })}, {0.5}}});
+    if (store.sql("SELECT (SELECT count(*) FROM @.log) = count(*) FROM @.plain") != "t")
+        throw std::runtime_error{"rows are missing"};
+}
+
 }  // namespace bench

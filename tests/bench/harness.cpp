@@ -35,7 +35,7 @@ void report(const Settings& settings, const std::string& name, const std::string
         std::cout << line << '\n';
     } else {
         const bool met = target.at_most ? ratio <= target.ratio : ratio >= target.ratio;
-        std::cout << fmt::format("{:<16} {:>10.6g} {:<6} {:<16} {:>10.6g}   ratio {:<7.3g} target {} {:<5} {}\n", name,
+        std::cout << fmt::format("{:<17} {:>10.6g} {:<12} {:<15} {:>10.6g}   ratio {:<7.3g} target {} {:<5} {}\n", name,
                                  ours, unit, reference, theirs, ratio, target.at_most ? "<=" : ">=", target.ratio,
                                  met ? "met" : "MISSED");
     }

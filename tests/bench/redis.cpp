@@ -94,7 +94,7 @@ void redis_drain(const Settings& settings) {
     const Workload workload{settings.scaled(1'000'000)};
     Backlog backlog{workload, std::make_unique<support::RedisStore>()};
     compare(settings, "redis-drain", "msg/s", [&] { return backlog.drain(); },
-            {{{"per-message", [&] { return drain_per_message(workload); }}, {10}}});
+            {{{"per-message", [&] { return drain_per_message({workload.count / 10}); }}, {10}}});
 }
 
 void redis_enqueue(const Settings& settings) {

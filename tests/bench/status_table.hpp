@@ -3,6 +3,7 @@
 #include "plain_postgres.hpp"
 #include "plain_producer.hpp"
 #include "support/postgres.hpp"
+#include "tally.hpp"
 #include "workload.hpp"
 
 #include <poll.h>
@@ -19,14 +20,18 @@ class StatusTable {
 public:
     using Deliver = std::function<void(const PlainPostgres::Result&)>;
 
-    StatusTable() {
+    /// With `timed`, a row is taken only once its time has come.
+    explicit StatusTable(bool timed = false) {
+        const std::string order = timed ? "created_at, n" : "n";
         store_.sql(R"(
             CREATE SCHEMA @;
             CREATE TABLE @.messages (n bigserial PRIMARY KEY, id uuid NOT NULL, created_at timestamptz NOT NULL DEFAULT now(),
                                      sent boolean NOT NULL DEFAULT false, topic text NOT NULL, key bytea, payload bytea);
-            CREATE INDEX ON @.messages (n) WHERE NOT sent)");
-        postgres_.prepare("take", "SELECT n, id, key, payload FROM " + table() +
-                                      " WHERE NOT sent ORDER BY n LIMIT 1000 FOR UPDATE SKIP LOCKED");
+            CREATE INDEX ON @.messages ()" +
+                   order + ") WHERE NOT sent");
+        postgres_.prepare("take", "SELECT n, id, key, payload FROM " + table() + " WHERE NOT sent" +
+                                      (timed ? " AND created_at <= now()" : "") + " ORDER BY " + order +
+                                      " LIMIT 1000 FOR UPDATE SKIP LOCKED");
         postgres_.prepare("mark", "UPDATE " + table() + " SET sent = true WHERE n = ANY ($1::bigint[])");
     }
 
@@ -75,6 +80,13 @@ public:
             if (!take_notifications()) poll(&socket, 1, 100);
         }
         drain(deliver);
+    }
+
+    static Deliver to(Tally& tally) {
+        return [&tally](const PlainPostgres::Result& rows) {
+            for (int row = 0; row < PQntuples(rows.get()); ++row)
+                tally.take(PlainPostgres::field(rows, row, 2), PlainPostgres::field(rows, row, 3));
+        };
     }
 
     static Deliver to(PlainProducer& producer) {

@@ -31,7 +31,12 @@ outbox::Message Workload::message(const std::string& topic, std::size_t number) 
         const std::uint64_t word = at == 0 ? number : next_random(state);
         std::memcpy(&payload[at], &word, std::min<std::size_t>(8, payload_bytes - at));
     }
-    return {topic, "key-" + std::to_string(next_random(state) % keys), std::move(payload)};
+    const auto key = next_random(state) % keys;
+    outbox::Message made{topics == 1 ? topic : topic + '.' + std::to_string(key % topics), "key-" + std::to_string(key),
+                         std::move(payload)};
+    for (std::size_t i = 0; i < headers; ++i)
+        made.headers.push_back({"header-" + std::to_string(i), "a value of some length"});
+    return made;
 }
 
 void Workload::in_batches(const std::string& topic,

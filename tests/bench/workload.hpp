@@ -19,6 +19,9 @@ struct Workload {
     std::size_t count = 1'000'000;
     std::size_t keys = 10'000;
     std::size_t payload_bytes = 256;
+    std::size_t headers = 0;
+    /// With more than one, the key chooses a suffix for the topic.
+    std::size_t topics = 1;
 
     [[nodiscard]] outbox::Message message(const std::string& topic, std::size_t number) const;
 

@@ -12,9 +12,7 @@ inline std::shared_ptr<KafkaPublisher> kafka(KafkaSettings settings = {}, const 
     return std::make_shared<KafkaPublisher>(KafkaOptions{.brokers = servers, .settings = std::move(settings)});
 }
 
-inline bool starts(const Process& relay) {
-    return eventually([&] { return relay.output().find("] started") != std::string::npos; });
-}
+inline bool starts(const Process& relay) { return says(relay, "] started"); }
 
 /// A store with a real server, and a new topic with an independent reader.
 struct KafkaFixture {

@@ -1,24 +1,53 @@
 #!/usr/bin/env bash
-# Builds and runs the outside project in a scratch folder.
-#   run.sh find_package|add_subdirectory SOURCE_DIR BUILD_DIR
+# Builds and runs the outside project, in a scratch folder, in each way that the library can be used.
+#   run.sh SOURCE_DIR BUILD_DIR OLDEST_PREFIX
 set -euo pipefail
 
-way=$1 source=$2 build=$3
+source=$1 build=$2 oldest=$3
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cp -r "$source/tests/packaging/service" "$scratch/service"
+cd "$scratch"
 
-options=(-G Ninja)
-case $way in
-  find_package)
-    cmake --install "$build" --prefix "$scratch/installed"
-    mv "$scratch/installed" "$scratch/moved"
-    "$scratch/moved/bin/outboxctl" --version
-    options+=("-DCMAKE_PREFIX_PATH=$scratch/moved")
-    ;;
-  add_subdirectory) options+=("-DOUTBOX_SOURCE=$source") ;;
-esac
+quietly() { "$@" >log 2>&1 || { cat log && return 1; }; }
 
-cmake -S "$scratch/service" -B "$scratch/build" "${options[@]}"
-cmake --build "$scratch/build" --parallel 2
-"$scratch/build/service" "$OUTBOX_POSTGRES_URL" "$OUTBOX_KAFKA_BROKERS"
+# try NAME 'PROGRAM...' [CMAKE_ARGS...]
+try() {
+  local program
+  echo "packaging: $1"
+  quietly cmake -S service -B "$1" -G Ninja "-DPROGRAMS=${2// /;}" "${@:3}"
+  quietly cmake --build "$1"
+  for program in $2; do quietly "$1/$program"; done
+}
+
+# Hides those packages, and pkg-config, from CMake.
+without() { printf -- '-DCMAKE_DISABLE_FIND_PACKAGE_%s=ON\n' PkgConfig "$@"; }
+
+quietly cmake --install "$build" --prefix installed
+mv installed moved
+quietly moved/bin/outboxctl --version
+try find_package kafka "-DCMAKE_PREFIX_PATH=$scratch/moved"
+
+quietly cpack --config "$build/CPackConfig.cmake" -B archive
+tar -xzf archive/outbox-*.tar.gz -C archive --strip-components 1
+mapfile -t hidden < <(without hiredis RdKafka)
+try postgres_alone postgres "-DCMAKE_PREFIX_PATH=$scratch/archive" "${hidden[@]}"
+
+echo "packaging: a missing dependency"
+if cmake -S service -B missing -DPROGRAMS=redis "-DCMAKE_PREFIX_PATH=$scratch/archive" "${hidden[@]}" >log 2>&1; then exit 1; fi
+grep -q 'outbox::redis needs hiredis 1.0 or later' log
+
+mkdir repository
+cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,include,src} repository
+quietly git -C repository init --initial-branch main
+git -C repository add .
+quietly git -C repository -c user.name=test -c user.email=test@localhost commit --message test
+mapfile -t hidden < <(without hiredis RdKafka PostgreSQL libpqxx prometheus-cpp)
+try fetch_content core "-DOUTBOX_GIT=file://$scratch/repository" "${hidden[@]}"
+
+export CXX=$oldest/bin/g++ CMAKE_PREFIX_PATH=$oldest PKG_CONFIG_PATH=$oldest/lib/pkgconfig
+try oldest_shared_subdirectory 'kafka redis' "-DOUTBOX_SOURCE=$source" -DBUILD_SHARED_LIBS=ON -DOUTBOX_WERROR=ON \
+  -DOUTBOX_INSTALL=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+quietly cmake --install oldest_shared_subdirectory --prefix shared
+rm -r oldest_shared_subdirectory
+try oldest_shared_installed postgres "-DCMAKE_PREFIX_PATH=$scratch/shared"

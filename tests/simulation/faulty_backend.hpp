@@ -74,6 +74,24 @@ public:
         return write(&OutboxBackend::erase, seen, positions);
     }
 
+    bool amend(const outbox::Catalog& seen, std::span<const outbox::Amendment> amendments, const Stop& stop) override {
+        return call(&OutboxBackend::amend, seen, amendments, stop);
+    }
+    outbox::HeldPage queued(outbox::ReaderId reader, std::optional<outbox::Release> after, const outbox::Budget& budget,
+                            const Stop& stop) override {
+        return call(&OutboxBackend::queued, reader, after, budget, stop);
+    }
+    outbox::Promotion promote(const outbox::Budget& budget, const Stop& /*stop*/) override {
+        return write(&OutboxBackend::promote, budget);
+    }
+    outbox::Page scheduled(const outbox::ScheduledQuery& query, const outbox::Budget& budget,
+                           const Stop& stop) override {
+        return call(&OutboxBackend::scheduled, query, budget, stop);
+    }
+    std::size_t unschedule(std::span<const outbox::Uuid> ids, const Stop& stop) override {
+        return call(&OutboxBackend::unschedule, ids, stop);
+    }
+    outbox::StoreStats stats(const Stop& stop) override { return call(&OutboxBackend::stats, stop); }
     std::size_t expire(std::size_t limit, const Stop& stop) override {
         return call(&OutboxBackend::expire, limit, stop);
     }

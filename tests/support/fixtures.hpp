@@ -2,6 +2,7 @@
 
 // What most tests share.
 
+#include <outbox/testing/samples.hpp>
 #include "stores.hpp"
 
 #include <outbox/outbox.hpp>
@@ -26,44 +27,6 @@ using namespace outbox;
 using namespace outbox::testing;
 using namespace std::chrono_literals;
 using Catch::Matchers::ContainsSubstring;
-using Strings = std::vector<std::string>;
-
-/// The numbers from `first` up to but not including `end`, as text.
-inline Strings numbers(int first, int end) {
-    Strings all;
-    for (int i = first; i < end; ++i) all.push_back(std::to_string(i));
-    return all;
-}
-
-inline std::vector<Message> messages(const std::string& topic, const std::optional<std::string>& key,
-                                     const Strings& payloads) {
-    std::vector<Message> all;
-    for (const auto& payload : payloads) all.push_back({topic, key, payload});
-    return all;
-}
-
-/// One message for each payload, which is also its key.
-inline std::vector<Message> keyed(const std::string& topic, const Strings& payloads) {
-    std::vector<Message> all;
-    for (const auto& payload : payloads) all.push_back({topic, payload, payload});
-    return all;
-}
-
-inline std::string all_bytes() {
-    std::string bytes;
-    for (int i = 0; i < 256; ++i) bytes += static_cast<char>(i);
-    return bytes;
-}
-
-/// Every pairing of absent, empty, NUL-holding and all bytes, as key and as payload and header value.
-inline std::vector<Message> awkward_messages(const std::string& topic) {
-    const std::vector<std::optional<std::string>> values{std::nullopt, "", std::string{"a\0b", 3}, all_bytes()};
-    std::vector<Message> all;
-    for (const auto& key : values) {
-        for (const auto& value : values) all.push_back({topic, key, value, {{"h", value}, {"other", "x"}, {"h", key}}});
-    }
-    return all;
-}
 
 /// A script that answers `outcome` for one payload, and delivers the rest.
 inline RecordingPublisher::Script failing(const std::string& payload, Outcome outcome) {
@@ -158,13 +121,46 @@ inline bool arrives(const RecordingPublisher& publisher, std::size_t count, Dura
     return eventually([&] { return publisher.deliveries().size() >= count; }, timeout);
 }
 
-/// The payloads that the log still has.
-inline Strings retained(OutboxBackend& backend) {
-    const auto page = backend.read({}, {.messages = 100'000}, {});
-    Strings all;
-    for (const auto& entry : page.entries) all.emplace_back(entry.payload.value_or(""));
-    return all;
+/// What handlers have seen. Thread-safe.
+class Journal {
+public:
+    void note(std::string_view text) {
+        const std::scoped_lock lock{mutex_};
+        lines_.emplace_back(text);
+    }
+
+    /// Notes each payload after `prefix`.
+    Handler handler(const std::string& prefix = "") {
+        return [this, prefix](const Event& event) { note(detail::cat(prefix, event.payload.value_or(""))); };
+    }
+
+    [[nodiscard]] Strings lines() const {
+        const std::scoped_lock lock{mutex_};
+        return lines_;
+    }
+
+    /// The lines, once there are that many or it is plain that there will not be.
+    [[nodiscard]] Strings await(std::size_t count, Duration timeout = 30s) const {
+        eventually(
+            [&] {
+                const std::scoped_lock lock{mutex_};
+                return lines_.size() >= count;
+            },
+            timeout);
+        return lines();
+    }
+
+private:
+    mutable std::mutex mutex_;
+    Strings lines_;
+};
+
+inline bool says(const Process& process, std::string_view text) {
+    return eventually([&] { return process.output().find(text) != std::string::npos; }, 60s);
 }
+
+/// Runs the test once for each backend.
+inline std::unique_ptr<Store> each_backend() { return make_store(GENERATE("memory", "postgres", "redis")); }
 
 inline std::unique_ptr<Store> announced_store(const std::string& kind) {
     UNSCOPED_INFO("on " << kind);

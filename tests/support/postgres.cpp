@@ -20,6 +20,17 @@ public:
         ids_.insert(ids_.end(), ids.begin(), ids.end());
     }
 
+    void schedule(std::span<const outbox::Deadline> deadlines) override {
+        std::ranges::copy(writer_.schedule_many(work_, deadlines), std::back_inserter(ids_));
+    }
+    void cancel(const outbox::Uuid& id) override { reached += writer_.cancel(work_, id) ? 1U : 0U; }
+    void cancel_all(const std::string& name, const std::optional<outbox::Scope>& scope) override {
+        reached += writer_.cancel_all(work_, name, scope);
+    }
+    void reschedule(const outbox::Uuid& id, const outbox::Due& due) override {
+        reached += writer_.reschedule(work_, id, due) ? 1U : 0U;
+    }
+
     std::vector<outbox::Uuid> commit() override {
         work_.commit();
         return ids_;
@@ -50,6 +61,12 @@ std::string Sql::enqueue(const std::string& topic, const std::string& key, const
                          const std::string& more_arguments) {
     return (*this)("SELECT @.enqueue_text(" + connection_->quote(topic) + ", " + connection_->quote(key) + ", " +
                    connection_->quote(payload) + (more_arguments.empty() ? "" : ", ") + more_arguments + ")");
+}
+
+Database::Database() : url{variable("OUTBOX_POSTGRES_URL")} {
+    const auto name = unique_name("d");
+    Sql{url, ""}("CREATE DATABASE " + name);
+    url = url.substr(0, url.rfind('/') + 1) + name;
 }
 
 PostgresStore::PostgresStore(const std::string& url, bool migrate)

@@ -58,4 +58,14 @@ private:
     std::string own_url_;
 };
 
+/// A database of its own, for programs that use the default schema.
+struct Database {
+    Database();
+
+    [[nodiscard]] Environment environment() const { return {{"OUTBOX_POSTGRES_URL", url}}; }
+    std::string operator()(const std::string& statements) const { return Sql{url, "outbox"}(statements); }
+
+    std::string url;
+};
+
 }  // namespace support

@@ -25,7 +25,7 @@ union Address {
     sockaddr_in ip;
 };
 
-Address loopback(int port) {
+Address socket_address(int port) {
     Address address{.ip = {}};
     address.ip.sin_family = AF_INET;
     address.ip.sin_port = htons(static_cast<std::uint16_t>(port));
@@ -92,7 +92,7 @@ struct Link {
 Proxy::Proxy(int target, int port)
     : listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)}, target_{target} {
     enable(listener_, SOL_SOCKET, SO_REUSEADDR);
-    auto address = loopback(port);
+    auto address = socket_address(port);
     socklen_t size = sizeof address.ip;
     if (bind(listener_, &address.any, size) != 0 || listen(listener_, 128) != 0)
         throw std::runtime_error{"cannot listen"};
@@ -123,7 +123,7 @@ void Proxy::serve(const std::stop_token& stop) {
         if (const int client = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC); client >= 0) {
             const int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
             links.emplace_back(client, server, silences_, cuts_);
-            const auto address = loopback(target_);
+            const auto address = socket_address(target_);
             if (connect(server, &address.any, sizeof address.ip) != 0) links.pop_back();
         }
         links.remove_if([&](Link& link) {

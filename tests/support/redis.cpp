@@ -24,25 +24,41 @@ public:
         : writer_{options, {.enqueue = {.dedup_window = window}}} {}
 
     void enqueue(std::span<const outbox::Message> messages) override {
-        while (!messages.empty()) {
-            const auto batch = messages.first(std::min(messages.size(), outbox::RedisCommands::max_batch_messages));
-            batches_.emplace_back(batch.begin(), batch.end());
-            messages = messages.subspan(batch.size());
-        }
+        in_batches(messages, [this](const auto& batch) { return writer_.enqueue_many(batch); });
+    }
+    void schedule(std::span<const outbox::Deadline> deadlines) override {
+        in_batches(deadlines, [this](const auto& batch) { return writer_.schedule_many(batch); });
+    }
+    void cancel(const outbox::Uuid& id) override {
+        changes_.emplace_back([id](auto& multi) { multi.cancel(id); });
+    }
+    void cancel_all(const std::string& name, const std::optional<outbox::Scope>& scope) override {
+        changes_.emplace_back([name, scope](auto& multi) { multi.cancel_all(name, scope); });
+    }
+    void reschedule(const outbox::Uuid& id, const outbox::Due& due) override {
+        changes_.emplace_back([id, due](auto& multi) { multi.reschedule(id, due); });
     }
 
     std::vector<outbox::Uuid> commit() override {
         std::vector<outbox::Uuid> ids;
-        for (const auto& batch : batches_) {
-            const auto more = writer_.enqueue_many(batch);
-            ids.insert(ids.end(), more.begin(), more.end());
-        }
+        for (const auto& write : writes_) std::ranges::copy(write(), std::back_inserter(ids));
+        for (const auto& change : changes_) reached += writer_.transact(change).reached.at(0);
         return ids;
     }
 
 private:
+    template <class Item, class Write>
+    void in_batches(std::span<const Item> items, const Write& write) {
+        while (!items.empty()) {
+            const auto batch = items.first(std::min(items.size(), outbox::RedisCommands::max_batch_messages));
+            writes_.emplace_back([write, copy = std::vector(batch.begin(), batch.end())] { return write(copy); });
+            items = items.subspan(batch.size());
+        }
+    }
+
     outbox::RedisWriter writer_;
-    std::vector<std::vector<outbox::Message>> batches_;
+    std::vector<std::function<std::vector<outbox::Uuid>()>> writes_;
+    std::vector<std::function<void(outbox::RedisTransaction&)>> changes_;
 };
 
 }  // namespace
@@ -84,7 +100,9 @@ std::unique_ptr<RedisStore> RedisStore::shared(const std::string& name) {
 
 RedisStore::~RedisStore() {
     best_effort([this] {
-        if (options.url == variable("OUTBOX_REDIS_URL")) query({"UNLINK", key("state"), key("log"), key("entries")});
+        if (options.url == variable("OUTBOX_REDIS_URL"))
+            query({"UNLINK", key("state"), key("log"), key("entries"), key("scheduled"), key("timers"), key("timer_of"),
+                   key("deadlines")});
     });
 }
 

@@ -17,7 +17,7 @@ struct Probe final : Component {
         events.push_back("+" + name);
     }
 
-    bool stop(Deadline) override {
+    bool stop(Cutoff) override {
         events.push_back("-" + name);
         return true;
     }

@@ -21,6 +21,9 @@ struct Context {
 
     [[nodiscard]] TimePoint now() const { return options.clock->now(); }
     [[nodiscard]] Observer& observer() const { return *options.observer; }
+    [[nodiscard]] Duration log_retention() const {
+        return options.purger.retention.value_or(backend->default_retention());
+    }
 
     const OutboxOptions options;
     const std::shared_ptr<OutboxBackend> backend;

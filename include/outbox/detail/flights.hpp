@@ -27,13 +27,14 @@ public:
     /// `attempts` has one number for each held entry, and none for entries of the log. `bytes` is the
     /// size of the whole page, which stays in memory until its last answer.
     std::span<const Entry> add(std::vector<Entry> entries, std::vector<int> attempts,
-                               std::shared_ptr<const void> memory, std::size_t bytes) {
+                               std::shared_ptr<const void> memory, std::size_t bytes, TimePoint now) {
         if (entries.empty()) return {};
         const std::size_t size = entries.size();
         count_ += size;
         bytes_ += bytes;
         const Entry* first = entries.data();
-        Batch batch{std::move(entries), std::move(attempts), std::move(memory), bytes, std::vector<bool>(size), size};
+        Batch batch{
+            std::move(entries), std::move(attempts), std::move(memory), bytes, std::vector<bool>(size), size, now};
         return batches_.emplace(first, std::move(batch)).first->second.entries;
     }
 
@@ -55,12 +56,16 @@ public:
         throw Error{"the publisher answered an entry that was not in flight"};
     }
 
-    void sweep() {
-        std::erase_if(batches_, [this](const auto& item) {
+    /// Returns when each batch that is now answered was added.
+    std::vector<TimePoint> sweep() {
+        std::vector<TimePoint> added;
+        std::erase_if(batches_, [&](const auto& item) {
             if (item.second.unanswered > 0) return false;
             bytes_ -= item.second.bytes;
+            added.push_back(item.second.added_at);
             return true;
         });
+        return added;
     }
 
     /// The log positions that a checkpoint must leave open.
@@ -92,6 +97,7 @@ private:
         std::size_t bytes;
         std::vector<bool> answered;
         std::size_t unanswered;
+        TimePoint added_at;
     };
 
     std::map<const Entry*, Batch> batches_;

@@ -64,9 +64,17 @@ public:
 
     [[nodiscard]] bool finished() const { return finished_; }
 
+    /// How long the longest step that is under way has lasted, of the heartbeat or of a relay.
+    [[nodiscard]] Duration stuck_for() const {
+        auto longest = stopwatch_.elapsed(context_.now());
+        for (const auto& relay : relays()) longest = std::max(longest, relay->stuck_for());
+        return longest;
+    }
+
     /// One heartbeat. Returns when the next is due; one is also due when a relay has finished.
     TimePoint step(const std::stop_token& stop) {
         if (finished_) return never;
+        const Stopwatch::Lap lap{stopwatch_, context_.now()};
         const bool retiring = retire_until_.load() != never;
         for (const auto& relay : relays()) {
             if (retiring) relay->drain(retire_until_);
@@ -96,7 +104,10 @@ private:
             const auto leases = context_.backend->heartbeat(claim, stop);
             adopt(leases, until, retiring);
             for (auto& state : catalog.readers) {
-                if (std::ranges::count(leases, state.reader.id, &Lease::reader) > 0) state.owner = owner_;
+                if (std::ranges::count(leases, state.reader.id, &Lease::reader) == 0) continue;
+                state.owner = owner_;
+                // Its relay is here to be asked.
+                state.trouble.clear();
             }
         }
         view_.set({std::move(catalog), {}});
@@ -110,13 +121,14 @@ private:
             const Reader& reader = readers[first].reader;
             if (!assignments_.contains(reader.id)) continue;
             claim.candidate_for.push_back(reader.id);
-            if (reader.partition != 0) continue;
+            if (reader.partition != 0 || readers[first].paused) continue;
             const auto share = fair_share(readers.subspan(first, static_cast<std::size_t>(reader.partitions)), owner_);
             hold.insert(share.begin(), share.end());
         }
         // A relay keeps its lease until it has drained.
         for (const auto& relay : relays()) {
             if (hold.insert(relay->reader().id).second) relay->drain(context_.now() + context_.options.lease.ttl);
+            if (auto why = relay->trouble(); !why.empty()) claim.troubles.emplace(relay->reader().id, std::move(why));
         }
         claim.hold.assign(hold.begin(), hold.end());
         return claim;
@@ -162,6 +174,7 @@ private:
     std::function<void(const std::shared_ptr<Relay>&)> run_;
     std::map<ReaderId, Assignment> assignments_;
     Guarded<View> view_;
+    Stopwatch stopwatch_;
     std::atomic<TimePoint> retire_until_ = never;
     std::atomic<bool> finished_ = false;
     mutable std::mutex mutex_;

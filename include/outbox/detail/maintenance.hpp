@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <outbox/component.hpp>
 #include <outbox/dead_letters.hpp>
 #include <outbox/detail/context.hpp>
@@ -23,7 +24,7 @@ public:
         if (context_.options.repair.enabled) repair(cancelled);
     }
 
-    bool stop(Deadline /*deadline*/) override { return true; }
+    bool stop(Cutoff /*deadline*/) override { return true; }
 
     /// Throws `DurabilityError` for findings that were not waived.
     void check_durability(const std::stop_token& stop) {
@@ -38,19 +39,34 @@ public:
         refuse(findings, "durability.waive");
     }
 
+    /// Moves one batch of due messages into the log.
+    Promotion promote(const std::stop_token& stop) {
+        auto promotion = context_.backend->promote({.messages = 2000}, stop);
+        const std::scoped_lock lock{mutex_};
+        deadline_topics_.insert(promotion.deadline_topics.begin(), promotion.deadline_topics.end());
+        return promotion;
+    }
+
+    /// The topics of the deadlines that this instance has moved.
+    [[nodiscard]] std::set<std::string> deadline_topics() const {
+        const std::scoped_lock lock{mutex_};
+        return deadline_topics_;
+    }
+
     void purge(const std::stop_token& stop) {
-        const auto count = detail::purge(
-            *context_.backend, context_.options.purger.retention.value_or(context_.backend->default_retention()), stop);
+        const auto count = detail::purge(*context_.backend, context_.log_retention(), stop);
         if (count > 0) context_.observer().on_purged(count);
     }
 
     void expire(const std::stop_token& stop) {
         std::size_t total = 0;
         for (std::size_t count = 1; count > 0; total += count) count = context_.backend->expire(5000, stop);
+        const auto now = context_.backend->stats(stop).now;
+        const auto before = inbox_cutoff(now, stop);
+        for (std::size_t count = 1; count > 0; total += count)
+            count = context_.backend->expire_inbox(before, 5000, stop);
         if (const auto age = context_.options.retention.dead_letters) {
-            const auto store_time =
-                context_.backend->read({.high_water = last_position - 1}, {.bodies = false}, stop).read_at;
-            total += DeadLetters{context_.backend}.discard({.died_before = store_time - *age}, stop);
+            total += DeadLetters{context_.backend}.discard({.died_before = now - *age}, {}, stop);
         }
         if (total > 0) context_.observer().on_expired(total);
     }
@@ -63,7 +79,20 @@ public:
     }
 
 private:
+    /// A subscription that is far behind may yet repeat what it handled just before it stopped.
+    [[nodiscard]] Timestamp inbox_cutoff(Timestamp now, const std::stop_token& stop) const {
+        auto before = now - std::max(context_.options.retention.inbox, context_.log_retention());
+        for (const auto& state : context_.backend->catalog(stop).readers) {
+            if (state.reader.kind != handlers_kind) continue;
+            const auto next = context_.backend->read(state.cursor, {.messages = 1, .bodies = false}, stop);
+            if (!next.entries.empty()) before = std::min(before, next.entries.front().enqueued_at);
+        }
+        return before;
+    }
+
     Context& context_;
+    mutable std::mutex mutex_;
+    std::set<std::string> deadline_topics_;
     /// The checks that have been reported as unknown.
     std::set<std::string> unknown_;
 };

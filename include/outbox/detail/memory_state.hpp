@@ -39,6 +39,14 @@ struct MemoryReader {
     std::int64_t serial = 0;
     std::map<std::string, Timestamp> candidates{};
     std::map<Position, MemoryHeld> held{};
+    bool paused = false;
+    std::string trouble{};
+
+    void release() {
+        ++epoch;
+        owner.clear();
+        expires_at = {};
+    }
 
     /// Each lane's messages, head first.
     [[nodiscard]] std::map<LaneId, std::vector<const MemoryHeld*>> lanes() const {
@@ -73,6 +81,7 @@ public:
         page.entries.back().lane = held.lane;
         page.states.push_back(held.state);
         page.states.back().due = held.due_at && *held.due_at <= now;
+        page.states.back().due_at = held.due_at;
         return more;
     }
 

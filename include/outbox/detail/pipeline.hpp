@@ -53,23 +53,23 @@ public:
         bool taken = false;
         std::erase_if(page.entries, [&](const Entry& entry) {
             if (entry.topic != topic) taken = reader_.takes(topic.emplace(entry.topic));
-            return !taken || (reader_.partitions > 1 && partition_of(entry, reader_.partitions) != reader_.partition);
+            return !taken || !reader_.owns_key_of(entry);
         });
         for (auto& entry : page.entries) entry.lane = lane_of(entry);
     }
 
     /// Holds what must wait, and returns the rest for the session. `held_lanes` answers `HeldView::unknown_lanes`.
-    std::span<const Entry> admit(Page page, std::size_t bytes, std::span<const LaneId> held_lanes) {
+    std::span<const Entry> admit(Page page, std::size_t bytes, std::span<const LaneId> held_lanes, TimePoint now) {
         std::erase_if(page.entries, [&](const Entry& entry) {
             if (!judge_.parking().parked(entry.topic) && !held_.blocks(entry, held_lanes)) return !decodes(entry, 0);
             held_.hold(entry.topic, {entry.position, entry.lane});
             return true;
         });
-        return flights_.add(std::move(page.entries), {}, std::move(page.memory), bytes);
+        return flights_.add(std::move(page.entries), {}, std::move(page.memory), bytes, now);
     }
 
     /// Returns each lane's entries up to the first that is not due, for the session.
-    std::span<const Entry> admit(std::string_view topic, HeldPage page) {
+    std::span<const Entry> admit(std::string_view topic, HeldPage page, TimePoint now) {
         std::vector<Entry> entries;
         std::vector<int> attempts;
         std::unordered_set<LaneId> whole;
@@ -90,10 +90,11 @@ public:
         if (entries.empty()) held_.nothing_due(topic);
         held_.sent(topic, entries.size(), std::move(whole));
         return flights_.add(std::move(entries), std::move(attempts), std::move(page.memory),
-                            Flights::weigh(page.entries));
+                            Flights::weigh(page.entries), now);
     }
 
-    Tally settle(std::span<const Result> results) {
+    /// With `ending`, no more will be submitted before a reload.
+    Tally settle(std::span<const Result> results, bool ending) {
         Tally tally;
         const auto outage = std::ranges::find(results, Outcome::unavailable, &Result::outcome);
         if (outage != results.end()) tally.outage = printable(outage->reason);
@@ -114,17 +115,19 @@ public:
             } else {
                 if (result.outcome == Outcome::unavailable) ++tally.unavailable;
                 if (origin.held) continue;
-                // An outage copies nothing: the messages stay where they are, and are read again.
-                if (outage != results.end()) {
+                // An outage or a stop copies nothing: the messages stay where they are, and are read again.
+                if (ending || outage != results.end()) {
                     unsent_.push_back(entry.position);
                 } else {
                     held_.hold(entry.topic, {entry.position, entry.lane});
                 }
             }
         }
-        flights_.sweep();
         return tally;
     }
+
+    /// Frees the pages that are answered, after which their entries are gone. Returns when each was submitted.
+    std::vector<TimePoint> sweep() { return flights_.sweep(); }
 
     /// All progress since the last call. The relay must commit it or reload.
     Change take_change() {

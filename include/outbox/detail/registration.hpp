@@ -21,9 +21,6 @@ namespace outbox::detail {
 inline std::optional<Cursor> starting_cursor(OutboxBackend& store, const Catalog& catalog, const Reader& reader,
                                              std::optional<StartFrom> start_from, const std::stop_token& stop) {
     if (start_from == StartFrom::oldest || catalog.readers.empty()) return Cursor{};
-    const auto taken_by_another = [&](std::string_view topic) {
-        return std::ranges::any_of(catalog.readers, [&](const auto& other) { return other.reader.takes(topic); });
-    };
     Cursor seen;
     Ranges owed;
     for (bool more = true; more;) {
@@ -34,7 +31,7 @@ inline std::optional<Cursor> starting_cursor(OutboxBackend& store, const Catalog
         std::optional<Position> run_start;
         for (const auto& entry : page.entries) {
             if (!reader.takes(entry.topic)) continue;
-            if (!taken_by_another(entry.topic)) {
+            if (!catalog.routes(entry.topic)) {
                 run_start = run_start.value_or(entry.position);
                 found.append({*run_start, entry.position});
                 continue;

@@ -21,8 +21,9 @@ namespace outbox::detail {
 /// Registers the routes, and gives the listener, the heartbeat and each relay a thread.
 class RelayThreads final : public Component {
 public:
-    /// Both outlive this.
-    RelayThreads(Context& context, const std::deque<Route>& routes) : context_{context}, routes_{routes} {
+    /// Both references outlive this. `on_scheduled` is called on news of a message that is due soon.
+    RelayThreads(Context& context, const std::deque<Route>& routes, std::function<void()> on_scheduled)
+        : context_{context}, routes_{routes}, on_scheduled_{std::move(on_scheduled)} {
         context_.read_ahead = std::launch::async;
     }
 
@@ -34,6 +35,8 @@ public:
     void announce(News news) {
         if (news == News::leases) {
             heartbeat_signal_.raise();
+        } else if (news == News::scheduled) {
+            on_scheduled_();
         } else if (const auto current = keeper()) {
             for (const auto& relay : current->relays()) relay->announce(news);
         }
@@ -62,7 +65,7 @@ public:
     }
 
     /// Half the time is for messages in flight, and the rest for storing progress and releasing the leases.
-    bool stop(Deadline deadline) override {
+    bool stop(Cutoff deadline) override {
         if (listener_) listener_->request_stop();
         const auto left = std::chrono::duration_cast<Duration>(deadline - std::chrono::steady_clock::now());
         keeper()->retire(context_.now() + left / 2);
@@ -125,6 +128,7 @@ private:
 
     Context& context_;
     const std::deque<Route>& routes_;
+    std::function<void()> on_scheduled_;
     Guarded<std::shared_ptr<LeaseKeeper>> keeper_;
     Signal heartbeat_signal_;
     Signal listener_signal_;

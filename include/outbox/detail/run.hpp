@@ -45,15 +45,27 @@ public:
 
     void hear(News news) { (news == News::log ? read_at_ : refresh_at_) = {}; }
 
+    /// The destination is out, and the run waits only for what is in flight.
+    [[nodiscard]] bool interrupted() const { return interrupted_; }
+
+    /// Makes the next checkpoint due at once.
+    void hurry() { checkpointed_at_ = {}; }
+
+    /// Whether all that is due has been answered and stored.
+    [[nodiscard]] bool idle() {
+        return caught_up_ && in_flight() == 0 && !dirty_ && now() < std::min({read_at_, held_at(), refresh_at_});
+    }
+
     /// Since when the destination has owed an answer and given none.
     [[nodiscard]] TimePoint waiting_since() const { return in_flight() > 0 || sealing_ ? progress_at_ : never; }
 
     /// Says when there is more to do, or nothing once the run is over and its progress stored.
     /// With `ending` it takes no more messages.
     std::optional<TimePoint> step(bool ending) {
-        collect();
+        collect(ending || interrupted_);
         if (ledger_.aborted()) return cut_short(), std::nullopt;
         ending = ending || interrupted_;
+        if (ending) crew_.session.wind_down();
         auto next = ending || sealing_ ? never : feed();
         const bool over = ending && in_flight() == 0;
         if (sealing_ || (dirty_ && (over || now() >= checkpoint_at()))) {
@@ -77,10 +89,11 @@ private:
     [[nodiscard]] OutboxBackend& store() const { return *crew_.context.backend; }
     [[nodiscard]] std::size_t in_flight() const { return pipeline_.flights().count(); }
 
-    void collect() {
+    void collect(bool ending) {
         const auto results = crew_.session.poll();
         if (results.empty()) return;
-        const auto tally = pipeline_.settle(results);
+        const auto tally = pipeline_.settle(results, ending);
+        report_times(results);
         for (const auto& topic : tally.hopeless) crew_.session.give_up(topic);
         dirty_ = true;
         progress_at_ = now();
@@ -92,6 +105,19 @@ private:
         } else if (!std::exchange(interrupted_, true)) {
             crew_.report("the destination is unavailable: " + tally.outage);
         }
+    }
+
+    void report_times(std::span<const Result> results) {
+        auto& observer = crew_.context.observer();
+        const auto at = now();
+        ages_.clear();
+        for (const auto& result : results) {
+            if (result.outcome != Outcome::delivered) continue;
+            ages_.push_back(
+                std::max(store_epoch_ + at.time_since_epoch() - result.entry->enqueued_at, Duration::zero()));
+        }
+        observer.on_latencies(crew_.reader, ages_);
+        for (const auto submitted_at : pipeline_.sweep()) observer.on_batch(crew_.reader, at - submitted_at);
     }
 
     void announce_deliveries() {
@@ -129,6 +155,8 @@ private:
     void send_log(const Budget& budget) {
         auto page = log_.read(pipeline_.cursor(), budget, crew_.stop);
         if (page.timeline != ledger_.lease().timeline) throw StoreError{"the store restarted or failed over"};
+        // A page that was fetched ahead is older than it looks.
+        if (!page.truncated || store_epoch_ == Timestamp{}) store_epoch_ = page.read_at - now().time_since_epoch();
         caught_up_ = !page.truncated;
         read_at_ = page.truncated ? now() : page.look_again ? now() + *page.look_again : never;
         dirty_ = dirty_ || !page.entries.empty() || !page.empty.empty();
@@ -137,7 +165,7 @@ private:
         auto lanes = pipeline_.held().unknown_lanes(page.entries);
         if (!lanes.empty()) lanes = store().held(crew_.reader.id, lanes, crew_.stop);
         std::ranges::sort(lanes);
-        submit(pipeline_.admit(std::move(page), bytes, lanes));
+        submit(pipeline_.admit(std::move(page), bytes, lanes, now()));
         if (caught_up_ && in_flight() == 0) crew_.report({});
     }
 
@@ -150,7 +178,7 @@ private:
         if (now() < due_at || !budget) return;
         const std::string topic{name};
         if (crew_.judge.parking().parked(topic)) budget->messages = std::min(budget->messages, Parking::probe_size);
-        submit(pipeline_.admit(topic, store().due(crew_.reader.id, topic, *budget, crew_.stop)));
+        submit(pipeline_.admit(topic, store().due(crew_.reader.id, topic, *budget, crew_.stop), now()));
         dirty_ = dirty_ || held.uncommitted() > 0;
     }
 
@@ -213,6 +241,9 @@ private:
     TimePoint refresh_at_{};
     TimePoint checkpointed_at_{};
     TimePoint progress_at_{};
+    /// The store's time when this process's clock read zero.
+    Timestamp store_epoch_{};
+    std::vector<Duration> ages_;
     /// Deliveries that the observer has yet to hear of.
     std::size_t delivered_ = 0;
     bool dirty_ = false;

@@ -28,7 +28,7 @@ public:
     ~SocketWaiter() { std::ranges::for_each(pipe_, close); }
 
     /// False if the deadline came first. Throws `StoreError` on a stop request.
-    bool wait(int socket, short events, Deadline deadline, const std::stop_token& stop) {
+    bool wait(int socket, short events, Cutoff deadline, const std::stop_token& stop) {
         char byte = 0;
         const std::stop_callback interrupt{stop, [this] { [[maybe_unused]] const auto n = write(pipe_[1], "", 1); }};
         while (!stop.stop_requested()) {

@@ -33,7 +33,7 @@ public:
     void request_stop() { thread_.request_stop(); }
 
     /// True if the thread has ended by then.
-    [[nodiscard]] bool wait_until(Deadline deadline) const {
+    [[nodiscard]] bool wait_until(Cutoff deadline) const {
         return ended_.wait_until(deadline) == std::future_status::ready;
     }
 

@@ -21,6 +21,8 @@ struct OAuthToken {
 struct KafkaOptions {
     /// `host:port`, separated by commas.
     std::string brokers{};
+    /// Goes before each topic's name, as `outbox.event.` does with Debezium's outbox router.
+    std::string topic_prefix{};
     /// Any librdkafka producer settings, such as TLS, SASL and compression. Those that would break a guarantee are
     /// refused.
     std::map<std::string, std::string> settings{};

@@ -3,6 +3,7 @@
 // Enqueueing through any PostgreSQL driver. Header-only: it needs neither libpqxx nor libpq.
 
 #include <outbox/detail/require.hpp>
+#include <outbox/intake.hpp>
 #include <outbox/message.hpp>
 #include <outbox/postgres/schema_name.hpp>
 #include <outbox/time.hpp>
@@ -29,6 +30,7 @@ struct PostgresWriterOptions {
     bool lock_key = false;
     /// Wakes a sleeping relay. Turn it off for two-phase commit: a transaction that notified cannot be prepared.
     bool notify = true;
+    HeaderHook add_headers{};
 };
 
 /// SQL with `$1`, `$2`, ... and their values. Run it inside your transaction. It returns one value, or no rows.
@@ -59,20 +61,20 @@ struct PostgresStatement {
 /// Validates messages and builds the statements that enqueue them. Immutable, so threads can share one.
 class PostgresStatements {
 public:
-    /// The most that one call takes, counting 64 bytes a message beside its size and topic.
-    static constexpr std::size_t max_batch_bytes = std::size_t{256} << 20U;
-
     /// Throws `ConfigError`.
     explicit PostgresStatements(PostgresWriterOptions options = {})
-        : options_{std::move(options)}, schema_{detail::quoted_schema(options_.schema)} {
-        detail::require(options_.max_message_bytes >= 1 && options_.max_message_bytes <= max_batch_bytes / 2,
-                        "max_message_bytes", "must be from 1 byte to 128 MiB");
+        : options_{std::move(options)},
+          schema_{detail::quoted_schema(options_.schema)},
+          intake_{options_.max_message_bytes, options_.add_headers} {
         detail::require_duration(options_.dedup_window, "dedup_window");
     }
 
     /// Throws `InvalidMessage`.
-    [[nodiscard]] PostgresStatement enqueue(const Message& message) const {
-        validate(message, options_.max_message_bytes);
+    [[nodiscard]] PostgresStatement enqueue(const Message& given) const {
+        if (given.due) return enqueue_many({&given, 1});
+        std::vector<Message> changed;
+        const auto accepted = intake_.accept({&given, 1}, changed);
+        const Message& message = accepted.front();
         const auto id = Uuid::generate();
         std::string headers;
         encode_headers(message.headers, headers);
@@ -92,33 +94,77 @@ public:
 
     /// Keeps their order. If one is invalid, throws `InvalidMessage`.
     [[nodiscard]] PostgresStatement enqueue_many(std::span<const Message> messages) const {
-        std::size_t total = 0;
-        for (const auto& message : messages) {
-            validate(message, options_.max_message_bytes);
-            total += 64 + size_of(message) + message.topic.size() + (message.dedup_key ? message.dedup_key->size() : 0);
-            if (total > max_batch_bytes) throw InvalidMessage{"a batch is over 256 MiB: enqueue it in several calls"};
+        std::vector<Message> changed;
+        return batch(intake_.accept(messages, changed));
+    }
+
+    /// Throws `InvalidMessage`, as do all below. The deadline's id is the statement's only one.
+    [[nodiscard]] PostgresStatement schedule(const Deadline& deadline) const { return schedule_many({&deadline, 1}); }
+
+    [[nodiscard]] PostgresStatement schedule_many(std::span<const Deadline> deadlines) const {
+        return batch(intake_.accept(deadlines));
+    }
+
+    /// For a scheduled message or a deadline. The statement returns true if it will never be sent.
+    [[nodiscard]] PostgresStatement cancel(const Uuid& id) const { return call("cancel($1::uuid)", {{id.text()}}); }
+
+    /// For the deadlines of that name, in one scope or in all. The statement returns how many will never fire.
+    [[nodiscard]] PostgresStatement cancel_all(const std::string& name, const std::optional<Scope>& scope = {}) const {
+        detail::validate_deadline(name, scope);
+        auto statement = call("cancel_all($1, $2, $3)", {{name}, {}, {std::nullopt, true}});
+        if (scope) {
+            statement.parameters[1].value = scope->type;
+            statement.parameters[2].value = scope->id;
         }
-        PostgresStatement statement{
-            .sql =
-                detail::cat("SELECT ", schema_, ".append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], ",
-                            "$6::int[], $7::int[], ", flags(), ", $8::interval)"),
-            .ids = Uuid::generate(messages.size())};
+        return statement;
+    }
+
+    /// The statement returns false if the message is no longer scheduled.
+    [[nodiscard]] PostgresStatement reschedule(const Uuid& id, const Due& due) const {
+        return call(detail::cat("reschedule($1::uuid, ", schema_, ".due_time($2), notify => ",
+                                options_.notify ? "true)" : "false)"),
+                    {{id.text()}, {due.text()}});
+    }
+
+    /// The inbox. The statement returns true the first time that `handler` sees `id`, which is any bytes.
+    [[nodiscard]] PostgresStatement receive(const std::string& handler, const std::string& id) const {
+        if (!detail::is_legal_name(handler))
+            throw InvalidMessage{detail::cat("the handler's name ", detail::quote(handler), " ", detail::name_rule)};
+        if (id.empty() || id.size() > 1024) throw InvalidMessage{"an id for the inbox must be 1 to 1024 bytes"};
+        return call("receive($1, $2::bytea)", {{handler}, {id, true}});
+    }
+
+private:
+    [[nodiscard]] PostgresStatement call(std::string_view function,
+                                         std::vector<PostgresStatement::Parameter> parameters) const {
+        return {detail::cat("SELECT ", schema_, ".", function), std::move(parameters)};
+    }
+
+    [[nodiscard]] PostgresStatement batch(std::span<const Message> messages) const {
+        auto statement =
+            call(detail::cat("append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], $6::int[], ",
+                             "$7::int[], $8::text[], $9::text[], ", flags(), ", $10::interval)"),
+                 {});
+        statement.ids = Uuid::generate(messages.size());
         std::string packed;
-        packed.reserve(total);
+        packed.reserve(detail::Intake::weigh(messages));
         Array topics;
         Array starts;
         Array keys;
         Array payloads;
         Array headers;
         Array dedup_keys;
+        Array dues;
+        Array names;
         const auto pack = [&](Array& sizes, const std::optional<std::string>& part) {
-            sizes.add(part ? std::to_string(part->size()) : "NULL");
+            sizes.add(part ? std::to_string(part->size()) : "");
             if (part) packed += *part;
         };
         for (std::size_t i = 0; i < messages.size(); ++i) {
             const Message& message = messages[i];
-            // A valid topic needs no escaping, but one named NULL needs the quotes.
-            topics.add('"' + message.topic + '"');
+            topics.add_name(message.topic);
+            dues.add(message.due ? message.due->text() : "");
+            names.add_name(detail::deadline_name_of(message));
             starts.add(std::to_string(packed.size() + 1));
             packed.append(statement.ids[i].bytes.begin(), statement.ids[i].bytes.end());
             pack(keys, message.key);
@@ -129,21 +175,28 @@ public:
             pack(dedup_keys, message.dedup_key);
         }
         statement.parameters.push_back({std::move(packed), true});
-        for (const auto* array : {&topics, &starts, &keys, &payloads, &headers}) {
+        for (const auto* array : {&topics, &starts, &keys, &payloads, &headers, &dedup_keys, &dues, &names}) {
             statement.parameters.push_back({array->literal()});
         }
-        const bool deduplicates = std::ranges::any_of(messages, [](const auto& one) { return !!one.dedup_key; });
-        statement.parameters.push_back({deduplicates ? std::optional{dedup_keys.literal()} : std::nullopt});
         statement.parameters.push_back({window()});
         return statement;
     }
 
-private:
     struct Array {
         std::string items;
+        bool all_null = true;
 
-        void add(std::string_view item) { (items += items.empty() ? "" : ",") += item; }
-        [[nodiscard]] std::string literal() const { return '{' + items + '}'; }
+        /// An empty item is NULL.
+        void add(std::string_view item) {
+            if (!items.empty()) items += ',';
+            items += item.empty() ? "NULL" : item;
+            all_null = all_null && item.empty();
+        }
+        /// A legal name needs no escaping, but the name NULL needs the quotes.
+        void add_name(std::string_view name) { add(name.empty() ? "" : detail::cat("\"", name, "\"")); }
+        [[nodiscard]] std::optional<std::string> literal() const {
+            return all_null ? std::nullopt : std::optional{'{' + items + '}'};
+        }
     };
 
     [[nodiscard]] std::string flags() const {
@@ -158,6 +211,7 @@ private:
 
     PostgresWriterOptions options_;
     std::string schema_;
+    detail::Intake intake_;
 };
 
 }  // namespace outbox

@@ -28,6 +28,12 @@ public:
     HeldPage due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override;
     HeldPage dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override;
     std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy, const Stop& stop) override;
+    bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) override;
+    HeldPage queued(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) override;
+    Promotion promote(const Budget& budget, const Stop& stop) override;
+    Page scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override;
+    std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override;
+    StoreStats stats(const Stop& stop) override;
     std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override;
     std::size_t expire(std::size_t limit, const Stop& stop) override;
     std::size_t repair(const Stop& stop) override;

@@ -2,6 +2,7 @@
 
 // Enqueueing through any Redis client.
 
+#include <outbox/intake.hpp>
 #include <outbox/message.hpp>
 #include <outbox/time.hpp>
 #include <outbox/uuid.hpp>
@@ -20,6 +21,7 @@ struct RedisEnqueueOptions {
     std::size_t max_message_bytes = default_max_message_bytes;
     /// How long a `dedup_key` is remembered.
     Duration dedup_window = std::chrono::hours{24};
+    HeaderHook add_headers{};
 };
 
 /// An `EVAL` to send alone or inside your `MULTI`. It carries its script, since an `EVALSHA` that the server had
@@ -38,7 +40,6 @@ class RedisCommands {
 public:
     /// The most that one command takes. Redis does nothing else while it runs.
     static constexpr std::size_t max_batch_messages = 10'000;
-    static constexpr std::size_t max_batch_bytes = std::size_t{256} << 20U;
 
     /// `prefix` is that of `RedisOptions`. Throws `ConfigError`.
     explicit RedisCommands(const std::string& prefix = "outbox", const RedisEnqueueOptions& options = {});
@@ -49,11 +50,28 @@ public:
     /// Keeps their order. If one is invalid, throws `InvalidMessage`.
     [[nodiscard]] RedisCommand enqueue_many(std::span<const Message> messages) const;
 
+    /// Throws `InvalidMessage`, as do all below. The deadline's id is the command's only one.
+    [[nodiscard]] RedisCommand schedule(const Deadline& deadline) const { return schedule_many({&deadline, 1}); }
+    [[nodiscard]] RedisCommand schedule_many(std::span<const Deadline> deadlines) const;
+
+    /// For a scheduled message or a deadline. The command returns 1 if it will never be sent, else 0.
+    [[nodiscard]] RedisCommand cancel(const Uuid& id) const;
+
+    /// For the deadlines of that name, in one scope or in all. The command returns how many will never fire.
+    [[nodiscard]] RedisCommand cancel_all(const std::string& name, const std::optional<Scope>& scope = {}) const;
+
+    /// The command returns 0 if the message is no longer scheduled, else 1.
+    [[nodiscard]] RedisCommand reschedule(const Uuid& id, const Due& due) const;
+
 private:
-    RedisEnqueueOptions options_;
-    /// How a command starts, without deduplication and with it.
+    [[nodiscard]] RedisCommand batch(std::span<const Message> messages) const;
+    [[nodiscard]] RedisWords call(std::string_view script, const RedisWords& arguments) const;
+
+    detail::Intake intake_;
+    RedisWords keys_;
+    /// How an enqueue starts: the plain one, and the one with deduplication and due times.
     RedisWords plain_;
-    RedisWords deduplicating_;
+    RedisWords admitting_;
 };
 
 }  // namespace outbox

@@ -25,10 +25,12 @@ struct RedisReply {
 };
 
 struct RedisCommit {
-    /// One for each message enqueued.
+    /// One for each message enqueued and each deadline scheduled.
     std::vector<Uuid> ids{};
     /// One for each command added.
     std::vector<RedisReply> replies{};
+    /// One for each `cancel`, `cancel_all` and `reschedule`: how many messages it reached before they joined the log.
+    std::vector<std::size_t> reached{};
 };
 
 /// The connection failed after the write was sent, or too few replicas or disks confirmed it in time.
@@ -44,7 +46,7 @@ public:
     PartialCommit(const std::string& what, RedisCommit applied)
         : StoreError{what}, applied_{std::make_shared<const RedisCommit>(std::move(applied))} {}
 
-    /// Failed commands have an `error` reply. `ids` is empty if it was the enqueue that failed.
+    /// Failed commands have an `error` reply. `ids` and `reached` lack those of the outbox's commands that failed.
     [[nodiscard]] const RedisCommit& applied() const { return *applied_; }
 
 private:
@@ -64,7 +66,16 @@ public:
     /// Runs with the commit.
     virtual void add(RedisWords command) = 0;
     /// Throws `InvalidMessage`, which leaves the transaction usable.
-    virtual void enqueue(Message message) = 0;
+    virtual void enqueue(const Message& message) = 0;
+
+    /// Returns the deadline's id. Throws `InvalidMessage`.
+    virtual Uuid schedule(const Deadline& deadline) = 0;
+
+    /// Whether these won the race with firing is known only after the commit: see `RedisCommit::reached`.
+    virtual void cancel(const Uuid& id) = 0;
+    virtual void cancel_all(const std::string& name, const std::optional<Scope>& scope) = 0;
+    void cancel_all(const std::string& name) { cancel_all(name, std::nullopt); }
+    virtual void reschedule(const Uuid& id, const Due& due) = 0;
 };
 
 struct RedisWriterOptions {
@@ -94,6 +105,18 @@ public:
 
     /// In order, and all or none.
     std::vector<Uuid> enqueue_many(std::span<const Message> messages) const;
+
+    Uuid schedule(const Deadline& deadline) const { return schedule_many({&deadline, 1}).front(); }
+    std::vector<Uuid> schedule_many(std::span<const Deadline> deadlines) const;
+
+    /// For a scheduled message or a deadline. True if it will never be sent.
+    bool cancel(const Uuid& id) const;
+
+    /// Cancels the deadlines of that name, in one scope or in all. Returns how many will never fire.
+    std::size_t cancel_all(const std::string& name, const std::optional<Scope>& scope = {}) const;
+
+    /// False if it is no longer scheduled.
+    bool reschedule(const Uuid& id, const Due& due) const;
 
     /// Commits what `prepare` adds and enqueues, in one round trip. If a watched key changes or the primary moves,
     /// nothing is written and `prepare` runs again, until `timeout`. If it throws, nothing is written.

@@ -22,8 +22,16 @@ public:
         virtual ~Transaction() = default;
 
         virtual void enqueue(std::span<const Message> messages) = 0;
-        /// Returns the ids of all that was enqueued.
+        virtual void schedule(std::span<const Deadline> deadlines) = 0;
+        virtual void cancel(const Uuid& id) = 0;
+        virtual void cancel_all(const std::string& name, const std::optional<Scope>& scope) = 0;
+        virtual void reschedule(const Uuid& id, const Due& due) = 0;
+
+        /// Returns the ids of all that was enqueued and scheduled.
         virtual std::vector<Uuid> commit() = 0;
+
+        /// After the commit: how many messages were cancelled or rescheduled.
+        std::size_t reached = 0;
     };
 
     Store() = default;
@@ -42,6 +50,20 @@ public:
         transaction->enqueue(messages);
         return transaction->commit();
     }
+
+    std::vector<Uuid> schedule(const std::vector<Deadline>& deadlines) {
+        const auto transaction = begin();
+        transaction->schedule(deadlines);
+        return transaction->commit();
+    }
+
+    /// Commits what `work` does, and returns `Transaction::reached`.
+    std::size_t change(const std::function<void(Transaction&)>& work) {
+        const auto transaction = begin();
+        work(*transaction);
+        transaction->commit();
+        return transaction->reached;
+    }
 };
 
 class MemoryStore final : public Store {
@@ -59,6 +81,17 @@ private:
 
         void enqueue(std::span<const Message> messages) override {
             for (const auto& message : messages) ids_.push_back(transaction_.enqueue(message, window_));
+        }
+
+        void schedule(std::span<const Deadline> deadlines) override {
+            for (const auto& deadline : deadlines) ids_.push_back(transaction_.schedule(deadline));
+        }
+        void cancel(const Uuid& id) override { reached += transaction_.cancel(id) ? 1U : 0U; }
+        void cancel_all(const std::string& name, const std::optional<Scope>& scope) override {
+            reached += transaction_.cancel_all(name, scope);
+        }
+        void reschedule(const Uuid& id, const Due& due) override {
+            reached += transaction_.reschedule(id, due) ? 1U : 0U;
         }
 
         std::vector<Uuid> commit() override {

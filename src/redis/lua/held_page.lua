@@ -1,4 +1,5 @@
--- ARGV: the reader, the most messages and bytes, and then 'due' and a topic, or 'dead' and a position to start after.
+-- ARGV: the reader, the most messages and bytes, and then 'due' and a topic; 'dead' and a position to start after;
+-- or 'queued' and a lane and a position to start after, if any.
 -- Returns whether a limit was reached, then for each message its position, entry and what is known of it.
 local reader, most, bytes_left, page = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), {}
 
@@ -8,7 +9,7 @@ local function add(members)
         local name = reader .. ':' .. member:sub(-16)
         local entry, about = call('HGET', held, name), read_held(name)
         page[#page + 1] = {member:sub(-16), entry, about.lane, about.attempts, about.due <= now and 1 or 0, about.reason,
-                           about.first, about.last}
+                           about.first, about.last, about.due < never and about.due}
         bytes_left = bytes_left - #entry
         if #page >= most or bytes_left <= 0 then return false end
     end
@@ -17,6 +18,10 @@ end
 
 if ARGV[4] == 'dead' then
     return {add(starting(dead, reader .. ':', most, '(' .. reader .. ':' .. padded(ARGV[5]))) and 0 or 1, page}
+end
+if ARGV[4] == 'queued' then
+    local from = ARGV[5] and '(' .. reader .. ':' .. ARGV[5] .. ':' .. padded(ARGV[6])
+    return {add(starting(queues, reader .. ':', most, from)) and 0 or 1, page}
 end
 local prefix = reader .. ':' .. ARGV[5] .. ' '
 for _, member in ipairs(call('ZRANGE', schedule, '[' .. prefix, '(' .. prefix .. padded(now + 1), 'BYLEX', 'LIMIT', 0, most)) do

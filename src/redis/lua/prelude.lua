@@ -1,16 +1,4 @@
-#!lua flags=allow-oom
--- Starts every script of the backend. They must run when memory is full, or it would never empty.
--- Each names all the keys, so that none runs while the slot is half moved. docs/formats.md has the layout.
-local state, log, entries, dedup, dedup_expiry, held, attempts, queues, heads, schedule, dead = unpack(KEYS)
-local call = redis.call
-local time = call('TIME')
-local now = time[1] * 1e6 + time[2]
-local never = 2 ^ 53
-
--- Lua's own conversion keeps only 14 digits.
-local function text(number) return string.format('%d', number) end
-local function padded(number) return string.format('%016d', number) end
-
+-- Follows base.lua in every script of the backend.
 local function timeline() return call('INFO', 'replication'):match('master_replid:(%x+)'):sub(1, 15) end
 
 local function unchanged(revision, seen_timeline)
@@ -82,5 +70,3 @@ local function index_lanes(reader, lanes)
         end
     end
 end
-
-local function announce(news) redis.pcall('SPUBLISH', state, news) end

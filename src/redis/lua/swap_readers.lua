@@ -3,7 +3,8 @@
 if not unchanged(ARGV[1], ARGV[2]) then return 0 end
 call('HINCRBY', state, 'revision', 1)
 for i = 4, 3 + ARGV[3] do
-    call('HDEL', state, 'reader:' .. ARGV[i], 'lease:' .. ARGV[i], 'checkpoint:' .. ARGV[i], 'intent:' .. ARGV[i])
+    call('HDEL', state, 'reader:' .. ARGV[i], 'lease:' .. ARGV[i], 'checkpoint:' .. ARGV[i], 'intent:' .. ARGV[i],
+         'paused:' .. ARGV[i], 'trouble:' .. ARGV[i])
     call('HSET', state, 'removed:' .. ARGV[i], '')
 end
 for i = 4 + ARGV[3], #ARGV, 3 do

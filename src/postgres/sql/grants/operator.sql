@@ -5,3 +5,4 @@ GRANT UPDATE (revision) ON @schema@.state TO @role@;
 GRANT INSERT, UPDATE, DELETE ON @schema@.readers, @schema@.held, @schema@.lanes TO @role@;
 GRANT UPDATE ON SEQUENCE @schema@.barrier TO @role@;
 GRANT EXECUTE ON FUNCTION @schema@.repair_sequence TO @role@;
+GRANT DELETE ON @schema@.scheduled TO @role@;

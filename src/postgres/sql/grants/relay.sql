@@ -1,4 +1,7 @@
-GRANT DELETE ON @schema@.log TO @role@;
+GRANT INSERT, DELETE ON @schema@.log, @schema@.inbox TO @role@;
+GRANT UPDATE ON @schema@.scheduled TO @role@;
+GRANT UPDATE (inbox_horizon) ON @schema@.state TO @role@;
+GRANT USAGE ON SEQUENCE @schema@.positions TO @role@;
 GRANT UPDATE, DELETE ON @schema@.dedup TO @role@;
 GRANT INSERT, UPDATE, DELETE ON @schema@.candidates TO @role@;
-GRANT UPDATE ON SEQUENCE @schema@.wake TO @role@;
+GRANT UPDATE ON SEQUENCE @schema@.wake, @schema@.moving TO @role@;

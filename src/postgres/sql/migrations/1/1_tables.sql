@@ -10,8 +10,10 @@ CREATE TABLE @schema@.state (
     version        integer NOT NULL,
     -- Major, minor and patch of the oldest release that may run on this schema.
     oldest_release integer[] NOT NULL,
-    -- Rises when readers are added or removed. The purger holds this row's lock while it deletes.
-    revision       bigint NOT NULL DEFAULT 0
+    -- Rises when readers are added, removed or amended. The purger holds this row's lock while it deletes.
+    revision       bigint NOT NULL DEFAULT 0,
+    -- The time of the latest inbox entry that has expired.
+    inbox_horizon  timestamptz
 );
 
 -- CACHE 1 makes positions rise in the order that they are taken, across sessions.
@@ -59,7 +61,10 @@ CREATE TABLE @schema@.readers (
     owner      text,
     expires_at timestamptz NOT NULL DEFAULT '-infinity',
     epoch      bigint NOT NULL DEFAULT 0,
-    serial     bigint NOT NULL DEFAULT 0
+    serial     bigint NOT NULL DEFAULT 0,
+    paused     boolean NOT NULL DEFAULT false,
+    -- Why its owner says that messages are not flowing.
+    trouble    text
 );
 -- Every enqueue asks for the highest, and an old snapshot keeps every version of these rows.
 CREATE INDEX readers_high_water ON @schema@.readers (high_water);
@@ -100,3 +105,30 @@ CREATE TABLE @schema@.lanes (
 );
 -- The predicate is always true. It keeps look-ups by lane, planned while the table was empty, off this index.
 CREATE INDEX lanes_due ON @schema@.lanes (reader, topic, due_at) WHERE length(topic) >= 0;
+
+-- The order of scheduling, which settles ties.
+CREATE SEQUENCE @schema@.turns;
+-- Until when, in milliseconds since 1970, movers look so often that writers need not notify them.
+CREATE SEQUENCE @schema@.moving MINVALUE 0;
+
+CREATE TABLE @schema@.scheduled (
+    id      uuid PRIMARY KEY,
+    due_at  timestamptz NOT NULL,
+    turn    bigint NOT NULL DEFAULT pg_catalog.nextval('@schema@.turns'),
+    topic   varchar(249) COLLATE "C" NOT NULL,
+    -- Set for a deadline.
+    name    text COLLATE "C",
+    key     bytea,
+    payload bytea,
+    headers bytea NOT NULL
+);
+CREATE INDEX scheduled_due ON @schema@.scheduled (due_at, turn);
+CREATE INDEX scheduled_name ON @schema@.scheduled (name, topic, key) WHERE name IS NOT NULL;
+
+CREATE TABLE @schema@.inbox (
+    handled_at timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
+    handler    text COLLATE "C",
+    id         bytea,
+    PRIMARY KEY (handler, id)
+);
+CREATE INDEX inbox_expiry ON @schema@.inbox (handled_at);

@@ -52,7 +52,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION @schema@.append_admitted(id uuid, topic text, key bytea, payload bytea, headers bytea, notify boolean,
-                                         lock_key boolean, dedup_key bytea, dedup_window interval)
+                                         lock_key boolean, dedup_key bytea, dedup_window interval,
+                                         due_at timestamptz = NULL)
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     first uuid := id;
@@ -60,8 +61,12 @@ BEGIN
     IF lock_key OR dedup_key IS NOT NULL THEN
         first := (@schema@.admit(ARRAY[id], ARRAY[topic], ARRAY[key], ARRAY[dedup_key], dedup_window, lock_key))[1];
     END IF;
-    IF first = id THEN
+    IF first = id AND due_at IS NULL THEN
         CALL @schema@.append(id::text, topic, key, payload, headers, notify);
+    ELSIF first = id THEN
+        INSERT INTO @schema@.scheduled (id, due_at, topic, key, payload, headers)
+        VALUES (id, due_at, topic, key, payload, headers);
+        PERFORM @schema@.wake_movers(due_at, notify);
     END IF;
     RETURN first;
 END $$;
@@ -69,22 +74,24 @@ END $$;
 -- A batch travels as one string of bytes, since every driver can bind that. A message's id, key, payload,
 -- headers and deduplication key follow each other from its start. A NULL size is an absent part.
 CREATE FUNCTION @schema@.unpack(packed bytea, topics text[], starts integer[], key_sizes integer[],
-                                payload_sizes integer[], header_sizes integer[], dedup_sizes integer[])
-RETURNS TABLE (n bigint, id uuid, topic text, key bytea, payload bytea, headers bytea, dedup_key bytea)
+                                payload_sizes integer[], header_sizes integer[], dedup_sizes integer[],
+                                dues text[] = NULL, names text[] = NULL)
+RETURNS TABLE (n bigint, id uuid, topic text, key bytea, payload bytea, headers bytea, dedup_key bytea, due text,
+               name text)
 LANGUAGE sql IMMUTABLE AS $$
     SELECT n, encode(substr(packed, start, 16), 'hex')::uuid, topic,
            substr(packed, start + 16, k),
            substr(packed, start + 16 + coalesce(k, 0), p),
            substr(packed, start + 16 + coalesce(k, 0) + coalesce(p, 0), h),
-           substr(packed, start + 16 + coalesce(k, 0) + coalesce(p, 0) + h, d)
-    FROM unnest(topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
-         WITH ORDINALITY AS message (topic, start, k, p, h, d, n)
+           substr(packed, start + 16 + coalesce(k, 0) + coalesce(p, 0) + h, d), due, name
+    FROM unnest(topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues, names)
+         WITH ORDINALITY AS message (topic, start, k, p, h, d, due, name, n)
 $$;
 
 -- Returns the ids, joined by commas. With no deduplication keys they are the ids given, and it returns NULL.
 CREATE FUNCTION @schema@.append_many(packed bytea, topics text[], starts integer[], key_sizes integer[],
                                      payload_sizes integer[], header_sizes integer[], dedup_sizes integer[],
-                                     notify boolean, lock_key boolean, dedup_window interval)
+                                     dues text[], names text[], notify boolean, lock_key boolean, dedup_window interval)
 RETURNS text LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     firsts uuid[];
@@ -97,15 +104,24 @@ BEGIN
         FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes);
     END IF;
     -- The first new message goes through append, whose check and wake-up serve for all.
-    SELECT * INTO head FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
-    WHERE firsts IS NULL OR firsts[n] = id ORDER BY n LIMIT 1;
+    SELECT * INTO head
+    FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues)
+    WHERE due IS NULL AND (firsts IS NULL OR firsts[n] = id) ORDER BY n LIMIT 1;
     IF FOUND THEN
         CALL @schema@.append(head.id::text, head.topic, head.key, head.payload, head.headers, notify);
         INSERT INTO @schema@.log (id, topic, key, payload, headers)
         SELECT id, topic, key, payload, headers
-        FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes)
-        WHERE n > head.n AND (firsts IS NULL OR firsts[n] = id)
+        FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues)
+        WHERE n > head.n AND due IS NULL AND (firsts IS NULL OR firsts[n] = id)
         ORDER BY n;
+    END IF;
+    IF dues IS NOT NULL THEN
+        INSERT INTO @schema@.scheduled (id, due_at, topic, name, key, payload, headers)
+        SELECT id, @schema@.due_time(due), topic, name, key, payload, headers
+        FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues, names)
+        WHERE due IS NOT NULL AND (firsts IS NULL OR firsts[n] = id)
+        ORDER BY n;
+        PERFORM @schema@.wake_movers(min(@schema@.due_time(due)), notify) FROM unnest(dues) AS due;
     END IF;
     RETURN CASE WHEN dedup_sizes IS NOT NULL THEN array_to_string(firsts, ',') END;
 END $$;

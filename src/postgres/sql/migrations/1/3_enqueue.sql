@@ -2,7 +2,8 @@
 -- those of outbox::validate.
 CREATE FUNCTION @schema@.enqueue(topic text, key bytea, payload bytea, headers bytea[] = NULL, dedup_key bytea = NULL,
                                  dedup_window interval = '24 hours', lock_key boolean = false, notify boolean = true,
-                                 max_message_bytes integer = 1048000)
+                                 max_message_bytes integer = 1048000,
+                                 due_at timestamptz = NULL, delay interval = NULL)
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     encoded bytea := '';
@@ -43,13 +44,14 @@ BEGIN
     id := substr(pg_catalog.int8send((date_part('epoch', clock_timestamp()) * 1000)::bigint), 3)
           || set_byte(substr(id, 7), 0, get_byte(id, 6) | 112);
     RETURN @schema@.append_admitted(encode(id, 'hex')::uuid, topic, key, payload, encoded, notify, lock_key, dedup_key,
-                                    dedup_window);
+                                    dedup_window, @schema@.due_time(due_at, delay));
 END $$;
 
 -- The same for text, which is stored as UTF-8.
 CREATE FUNCTION @schema@.enqueue_text(topic text, key text, payload text, headers text[] = NULL, dedup_key text = NULL,
                                       dedup_window interval = '24 hours', lock_key boolean = false,
-                                      notify boolean = true, max_message_bytes integer = 1048000)
+                                      notify boolean = true, max_message_bytes integer = 1048000,
+                                 due_at timestamptz = NULL, delay interval = NULL)
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     parts bytea[];
@@ -59,5 +61,21 @@ BEGIN
                        ORDER BY n);
     END IF;
     RETURN @schema@.enqueue(topic, convert_to(key, 'UTF8'), convert_to(payload, 'UTF8'), parts,
-                            convert_to(dedup_key, 'UTF8'), dedup_window, lock_key, notify, max_message_bytes);
+                            convert_to(dedup_key, 'UTF8'), dedup_window, lock_key, notify, max_message_bytes,
+                            due_at, delay);
 END $$;
+
+-- The inbox. True the first time that the handler sees the id. A repeat waits for the first to commit or roll back.
+CREATE FUNCTION @schema@.receive(handler text, id bytea) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF coalesce(octet_length(handler), 0) NOT BETWEEN 1 AND 255 OR coalesce(length(id), 0) NOT BETWEEN 1 AND 1024 THEN
+        RAISE invalid_parameter_value
+            USING MESSAGE = 'outbox: a handler''s name must be 1 to 255 bytes, and an id 1 to 1024';
+    END IF;
+    INSERT INTO @schema@.inbox (handler, id) VALUES (handler, id) ON CONFLICT DO NOTHING;
+    RETURN FOUND;
+END $$;
+
+CREATE FUNCTION @schema@.receive(handler text, id text) RETURNS boolean LANGUAGE sql AS $$
+    SELECT @schema@.receive(handler, convert_to(id, 'UTF8'))
+$$;

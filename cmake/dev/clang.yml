@@ -1,4 +1,4 @@
-# libFuzzer comes only with clang.
+# For libFuzzer, and as a second compiler.
 channels:
   - conda-forge
 dependencies:

@@ -13,19 +13,23 @@ CREATE FUNCTION @schema@.make_durable() RETURNS bigint LANGUAGE sql AS $$
                 THEN pg_catalog.setval('@schema@.barrier', 1) - 1 ELSE 0 END
 $$;
 
-CREATE FUNCTION @schema@.heartbeat(claimant text, ttl interval, candidate_for bigint[], hold bigint[])
+CREATE FUNCTION @schema@.heartbeat(claimant text, ttl interval, candidate_for bigint[], hold bigint[],
+                                   troubled bigint[], troubles text[])
 RETURNS TABLE (reader bigint, lease_epoch bigint, timeline bigint) LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO @schema@.candidates VALUES (claimant, candidate_for, now() + ttl)
     ON CONFLICT (owner) DO UPDATE SET readers = excluded.readers, expires_at = excluded.expires_at;
+    -- Whoever locks several readers does so in this order.
+    PERFORM FROM @schema@.readers WHERE owner = claimant ORDER BY id FOR UPDATE;
     UPDATE @schema@.readers SET owner = NULL, expires_at = '-infinity', epoch = epoch + 1
     WHERE owner = claimant AND id <> ALL (hold);
     IF FOUND THEN
         PERFORM pg_catalog.pg_notify('@channel@', 'leases');
     END IF;
-    UPDATE @schema@.readers SET expires_at = now() + ttl WHERE owner = claimant;
-    UPDATE @schema@.readers SET owner = claimant, expires_at = now() + ttl, epoch = epoch + 1
-    WHERE id = ANY (ARRAY(SELECT id FROM @schema@.readers WHERE id = ANY (hold) AND expires_at <= now()
+    UPDATE @schema@.readers SET expires_at = now() + ttl, trouble = troubles[array_position(troubled, id)]
+    WHERE owner = claimant;
+    UPDATE @schema@.readers SET owner = claimant, expires_at = now() + ttl, epoch = epoch + 1, trouble = NULL
+    WHERE id = ANY (ARRAY(SELECT id FROM @schema@.readers WHERE id = ANY (hold) AND expires_at <= now() AND NOT paused
                           FOR UPDATE SKIP LOCKED));
     RETURN QUERY SELECT id, epoch, @schema@.timeline() FROM @schema@.readers WHERE owner = claimant;
 END $$;

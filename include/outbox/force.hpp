@@ -1,0 +1,26 @@
+#pragma once
+
+#include <outbox/error.hpp>
+#include <outbox/time.hpp>
+
+namespace outbox {
+
+/// Whether a replay or a rewind may reach back past what the inbox remembers.
+enum class Force : bool { no, yes };
+
+/// A replay or a rewind could repeat effects that the inbox no longer remembers. Nothing was changed.
+class NeedsForce : public ConfigError {
+public:
+    using ConfigError::ConfigError;
+};
+
+namespace detail {
+
+inline void check_horizon(Timestamp enqueued_at, Timestamp horizon) {
+    if (enqueued_at > horizon) return;
+    throw NeedsForce{"the inbox has forgotten what was handled up to " + to_text(horizon) + ", so a message from " +
+                     to_text(enqueued_at) + " could take effect twice: choose later ones, or force it"};
+}
+
+}  // namespace detail
+}  // namespace outbox

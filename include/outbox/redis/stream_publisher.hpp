@@ -1,0 +1,40 @@
+#pragma once
+
+#include <outbox/message.hpp>
+#include <outbox/publisher.hpp>
+#include <outbox/redis/options.hpp>
+#include <outbox/redis/stream_fields.hpp>
+
+#include <map>
+
+namespace outbox {
+
+struct StreamPublisherOptions {
+    /// From topic to stream. Any other topic goes to the stream of its own name.
+    std::map<std::string, std::string> streams{};
+    StreamFields fields{};
+    /// Names of durability checks whose findings are accepted. With any other finding the server counts as down.
+    std::vector<std::string> waive{};
+};
+
+/// Adds each message to a Redis stream, from a route of either backend or directly. Thread-safe.
+class RedisStreamPublisher final : public Publisher {
+public:
+    /// Does not connect, and ignores `prefix`. Throws `ConfigError`.
+    explicit RedisStreamPublisher(RedisOptions redis, StreamPublisherOptions options = {});
+
+    /// Adds it now, with no outbox and no transaction of yours, and returns its id. Throws `InvalidMessage`,
+    /// `DurabilityError`, or `StoreError`, after which it may have been added.
+    Uuid add(const Message& message) const;
+
+    [[nodiscard]] std::string kind() const override { return "streams"; }
+    [[nodiscard]] std::vector<Finding> examine(std::span<const std::string> topics) const override;
+    std::unique_ptr<Session> open(const SessionContext& context) override;
+
+private:
+    struct Parts;
+    class Adding;
+    std::shared_ptr<Parts> parts_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,1 @@
+outbox_add_component(config configuration.cpp document.cpp section.cpp)

@@ -1,0 +1,132 @@
+#include "document.hpp"
+
+#include <fstream>
+#include <numeric>
+
+namespace outbox::config {
+namespace {
+
+using nlohmann::json;
+
+/// Finds what the parser would let pass in silence, or describe by quoting the text, which may be a secret.
+class Proofreader final : public nlohmann::json_sax<json> {
+public:
+    explicit Proofreader(std::string_view text) : text_{text} {}
+
+    bool null() override { return true; }
+    bool boolean(bool /*value*/) override { return true; }
+    bool number_integer(number_integer_t /*value*/) override { return true; }
+    bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+    bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
+    bool string(string_t& /*value*/) override { return true; }
+    bool binary(binary_t& /*value*/) override { return true; }
+    bool start_object(std::size_t /*size*/) override { return open(); }
+    bool start_array(std::size_t /*size*/) override { return open(); }
+    bool end_object() override { return close(); }
+    bool end_array() override { return close(); }
+
+    bool key(string_t& name) override {
+        path_.back() = name;
+        detail::require(seen_.back().insert(name).second, detail::printable(detail::join(path_, ".")),
+                        "is given twice");
+        return true;
+    }
+
+    bool parse_error(std::size_t position, const std::string& /*token*/, const json::exception& error) override {
+        const auto before = text_.substr(0, std::max<std::size_t>(position, 1) - 1);
+        std::string_view why = error.id == 101 ? error.what() : " - a number is too large";
+        why = why.substr(why.find(" - ") + 3);
+        throw ConfigError{detail::cat("line ", std::ranges::count(before, '\n') + 1, ", column ",
+                                      before.size() - before.rfind('\n'), ": ", why.substr(0, why.find("; last read")),
+                                      " (it must be JSON, saved as UTF-8)")};
+    }
+
+private:
+    bool open() {
+        detail::require(path_.size() < 16, "the configuration", "is nested over 16 levels deep");
+        path_.emplace_back();
+        seen_.emplace_back();
+        return true;
+    }
+
+    bool close() {
+        path_.pop_back();
+        seen_.pop_back();
+        return true;
+    }
+
+    std::string_view text_;
+    std::vector<std::string> path_;
+    std::vector<std::set<std::string>> seen_;
+};
+
+std::size_t edits(std::string_view from, std::string_view to) {
+    std::vector<std::size_t> row(to.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char c : from) {
+        auto diagonal = row[0]++;
+        for (std::size_t i = 1; i < row.size(); ++i) {
+            diagonal =
+                std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (c == to[i - 1] ? 0 : 1)}));
+        }
+    }
+    return row.back();
+}
+
+}  // namespace
+
+std::string read_text(const std::filesystem::path& file, std::size_t limit) {
+    std::ifstream in{file, std::ios::binary};
+    std::string text(limit + 1, '\0');
+    in.read(text.data(), std::ssize(text));
+    detail::require(in.is_open() && !in.bad(), detail::quote(file.string()),
+                    "cannot be read: " + std::generic_category().message(errno));
+    text.resize(static_cast<std::size_t>(in.gcount()));
+    detail::require(text.size() <= limit, detail::quote(file.string()),
+                    detail::cat("is over the limit of ", limit, " bytes"));
+    return text;
+}
+
+std::string nearest(std::string_view name, const std::set<std::string>& names) {
+    return names.empty() ? "" : *std::ranges::min_element(names, {}, [&](const std::string& one) {
+        return edits(name.substr(0, 100), one);
+    });
+}
+
+Document::Document(std::string_view text, std::map<std::string, std::string> overrides)
+    : overrides_{std::move(overrides)} {
+    Proofreader proofreader{text};
+    json::sax_parse(text, &proofreader, json::input_format_t::json, true, true);
+    // The parser takes NUL for the end.
+    detail::require(text.find('\0') == std::string_view::npos, "the configuration",
+                    "holds a NUL byte: save it as UTF-8");
+    root_ = json::parse(text, nullptr, true, true);
+    detail::require(root_.is_object(), "the configuration", "must be an object, in braces");
+}
+
+std::optional<std::string> Document::variable(const std::string& name) const {
+    const auto found = overrides_.find(name);
+    const char* value = found != overrides_.end() ? found->second.c_str() : std::getenv(name.c_str());
+    return value != nullptr && *value != '\0' ? std::optional<std::string>{value} : std::nullopt;
+}
+
+const json* Document::look_up(const json* object, const std::string& key) {
+    if (object == nullptr) return nullptr;
+    known_[object].insert(key);
+    const auto found = object->find(key);
+    return found == object->end() || found->is_null() ? nullptr : &*found;
+}
+
+void Document::refuse_unknown_keys(const json& object, const std::string& prefix) const {
+    const auto known = known_.find(&object);
+    if (known == known_.end()) return;
+    for (const auto& [key, value] : object.items()) {
+        if (!known->second.contains(key)) {
+            throw ConfigError{detail::cat(detail::printable(prefix + key, 300), " is not an option; the nearest is ",
+                                          prefix, nearest(key, known->second))};
+        }
+        refuse_unknown_keys(value, prefix + key + '.');
+    }
+}
+
+}  // namespace outbox::config

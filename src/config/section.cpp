@@ -1,0 +1,196 @@
+#include "document.hpp"
+#include "units.hpp"
+
+#include <outbox/message.hpp>
+
+#include <ranges>
+
+namespace outbox::config {
+
+using nlohmann::json;
+
+/// A value from the file, or the text of a variable.
+struct Section::Given {
+    /// The path, or the variable's name.
+    std::string source;
+    json value;
+    bool from_environment;
+
+    void expect(bool holds, std::string_view rule) const { detail::require(holds, source, rule); }
+
+    /// A variable's text stands for whatever JSON it spells.
+    [[nodiscard]] json typed() const {
+        return from_environment ? json::parse(value.get<std::string>(), nullptr, false) : value;
+    }
+
+    [[nodiscard]] std::string text(const json& part, std::string_view rule) const {
+        expect(part.is_string(), rule);
+        expect(part.get_ref<const std::string&>().find('\0') == std::string::npos, "must not hold NUL");
+        return part;
+    }
+
+    template <class Number>
+    [[nodiscard]] Number whole() const {
+        const auto number = typed();
+        expect(number.is_number_unsigned() && std::in_range<Number>(number.get<std::uint64_t>()),
+               detail::cat("must be a whole number from 0 to ", std::numeric_limits<Number>::max()));
+        return number;
+    }
+};
+
+Duration parse_duration(std::string_view text, std::string_view field) {
+    const auto count = microseconds_in(text);
+    detail::require(count.has_value(), field,
+                    "must be a duration with its unit (us, ms, s, m, h or d), such as \"250ms\"");
+    return Duration{count.value_or(0)};
+}
+
+std::size_t parse_size(std::string_view text, std::string_view field) {
+    const auto count = bytes_in(text);
+    detail::require(count.has_value(), field, "must be a size, such as 4096, \"64KB\" or \"8MiB\"");
+    return static_cast<std::size_t>(count.value_or(0));
+}
+
+std::string Section::variable_of(const std::string& key) const {
+    auto name = "OUTBOX_" + path_of(key);
+    for (char& c : name) c = c == '.' || c == '-' ? '_' : c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+    return name;
+}
+
+std::optional<Section::Given> Section::find(const std::string& key) const {
+    document_->option_names.insert(path_of(key));
+    const auto* value = document_->look_up(object_, key);
+    if (const auto text = document_->variable(variable_of(key))) return Given{variable_of(key), *text, true};
+    return value == nullptr ? std::nullopt : std::optional{Given{path_of(key), *value, false}};
+}
+
+Section Section::child(const std::string& key) const {
+    const auto* value = document_->look_up(object_, key);
+    detail::require(value == nullptr || value->is_object(), path_of(key), "must be an object, in braces");
+    return {*document_, value, path_of(key)};
+}
+
+std::vector<std::string> Section::names() const {
+    std::vector<std::string> all;
+    if (object_ == nullptr) return all;
+    for (const auto& [key, value] : object_->items()) {
+        detail::require(detail::is_legal_name(key), path_ + ": the name " + detail::quote(key), detail::name_rule);
+        all.push_back(key);
+    }
+    return all;
+}
+
+bool Section::read(const std::string& key, std::string& into) const {
+    const auto given = find(key);
+    if (given) into = given->text(given->value, "must be text, in quotes");
+    return given.has_value();
+}
+
+bool Section::read(const std::string& key, bool& into) const {
+    const auto given = find(key);
+    if (!given) return false;
+    given->expect(given->typed().is_boolean(), "must be true or false");
+    into = given->typed();
+    return true;
+}
+
+bool Section::read(const std::string& key, int& into) const {
+    const auto given = find(key);
+    if (given) into = given->whole<int>();
+    return given.has_value();
+}
+
+bool Section::read(const std::string& key, std::size_t& into) const {
+    const auto given = find(key);
+    if (given) into = given->whole<std::size_t>();
+    return given.has_value();
+}
+
+bool Section::read(const std::string& key, double& into) const {
+    const auto given = find(key);
+    if (!given) return false;
+    given->expect(given->typed().is_number(), "must be a number");
+    into = given->typed();
+    return true;
+}
+
+bool Section::read(const std::string& key, Duration& into) const {
+    const auto given = find(key);
+    if (given)
+        into = parse_duration(given->value.is_string() ? given->value.get<std::string>() : given->value.dump(),
+                              given->source);
+    return given.has_value();
+}
+
+bool Section::read_size(const std::string& key, std::size_t& into) const {
+    const auto given = find(key);
+    if (given)
+        into =
+            parse_size(given->value.is_string() ? given->value.get<std::string>() : given->value.dump(), given->source);
+    return given.has_value();
+}
+
+bool Section::read(const std::string& key, std::vector<std::string>& into) const {
+    const auto given = find(key);
+    if (!given) return false;
+    into.clear();
+    if (given->from_environment) {
+        auto text = given->value.get<std::string>();
+        std::erase(text, ' ');
+        for (const auto part : std::views::split(text, ',')) into.emplace_back(part.begin(), part.end());
+        return true;
+    }
+    constexpr std::string_view rule = "must be a list of texts, such as [\"a\", \"b\"]";
+    given->expect(given->value.is_array(), rule);
+    for (const auto& item : given->value) into.push_back(given->text(item, rule));
+    return true;
+}
+
+/// A variable adds to what the file has.
+bool Section::read(const std::string& key, std::map<std::string, std::string>& into) const {
+    const auto given = find(key);
+    if (!given) return false;
+    const auto add = [&](const Given& from) {
+        constexpr std::string_view rule = "must be an object of plain values, such as {\"name\": \"value\"}";
+        const auto object = from.typed();
+        from.expect(object.is_object(), rule);
+        for (const auto& [name, value] : object.items())
+            into[name] = value.is_number() || value.is_boolean() ? value.dump() : from.text(value, rule);
+    };
+    if (const auto* below = document_->look_up(object_, key); below != nullptr && given->from_environment)
+        add({path_of(key), *below, false});
+    add(*given);
+    return true;
+}
+
+std::optional<std::string> Section::choose(const std::string& key, const std::vector<std::string>& words) const {
+    const auto given = find(key);
+    if (!given) return std::nullopt;
+    const auto rule = "must be one of " + detail::join(words);
+    auto word = given->text(given->value, rule);
+    given->expect(std::ranges::count(words, word) > 0,
+                  rule + "; the nearest is " + nearest(word, {words.begin(), words.end()}));
+    return word;
+}
+
+CredentialProvider Section::credentials(const std::string& key_prefix) const {
+    Credentials login;
+    std::string file;
+    const bool has_user = read(key_prefix + "user", login.user);
+    const bool has_password = read(key_prefix + "password", login.password);
+    const bool has_file = read(key_prefix + "password_file", file);
+    const auto password = path_of(key_prefix + "password");
+    detail::require(!has_password || !has_file, password, "cannot be given together with password_file");
+    detail::require(!has_user || has_password || has_file, password,
+                    "or password_file must go with user; a user alone belongs in the URL");
+    if (!has_file) return has_password ? [login] { return login; } : CredentialProvider{};
+    return [user = login.user, file] {
+        auto text = read_text(file, 65536);
+        // As editors leave them.
+        if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+        text.erase(text.find_last_not_of("\r\n") + 1);
+        return Credentials{user, text};
+    };
+}
+
+}  // namespace outbox::config

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <outbox/postgres/schema.hpp>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace outbox::tool {
+
+enum class Exit : std::uint8_t {
+    done = 0,
+    failed = 1,
+    /// A mistake in the arguments or the configuration.
+    mistake = 2,
+    /// It worked, and found something wrong.
+    unwell = 3,
+    not_found = 4,
+};
+
+/// The command line. Each command reads its own part.
+struct Arguments {
+    std::string config;
+    std::string schema;
+    bool json = false;
+
+    std::optional<std::string> route, id, topic, key, reason, name, since, until;
+    std::size_t limit = 100;
+    bool all = false;
+    bool dry_run = false;
+    bool force = false;
+    bool watch = false;
+    std::int64_t back = 10;
+    std::optional<std::size_t> count;
+    bool exactly_once = false;
+
+    bool print = false;
+    int from_version = 0;
+    std::map<PostgresRole, std::string> grantees;
+};
+
+// setup.cpp
+Exit migrate(const Arguments& arguments);
+Exit check_config(const Arguments& arguments);
+
+// daemon.cpp
+Exit relay(const Arguments& arguments);
+
+// status.cpp
+Exit status(const Arguments& arguments);
+Exit doctor(const Arguments& arguments);
+Exit list_routes(const Arguments& arguments);
+Exit pause_route(const Arguments& arguments);
+Exit resume_route(const Arguments& arguments);
+Exit rewind_route(const Arguments& arguments);
+Exit remove_route(const Arguments& arguments);
+
+// messages.cpp
+Exit show(const Arguments& arguments);
+Exit tail(const Arguments& arguments);
+Exit list_dead(const Arguments& arguments);
+Exit show_dead(const Arguments& arguments);
+Exit replay_dead(const Arguments& arguments);
+Exit discard_dead(const Arguments& arguments);
+Exit list_scheduled(const Arguments& arguments);
+Exit cancel_scheduled(const Arguments& arguments);
+
+}  // namespace outbox::tool

@@ -1,0 +1,59 @@
+#include "probes.hpp"
+
+#include <outbox/detail/require.hpp>
+
+#include <httplib.h>
+
+#include <charconv>
+
+namespace outbox::tool {
+
+std::pair<std::string, int> parse_address(const std::string& address) {
+    const auto colon = address.rfind(':');
+    auto host = colon == std::string::npos ? "" : address.substr(0, colon);
+    if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+    std::uint16_t port = 0;
+    const auto [end, error] = std::from_chars(address.data() + (colon + 1), address.data() + address.size(), port);
+    detail::require(error == std::errc{} && *end == '\0', "http.listen",
+                    "must look like 127.0.0.1:9464, or be \"off\"");
+    return {host.empty() ? "127.0.0.1" : host, port};
+}
+
+struct Probes::Parts {
+    httplib::Server server;
+    std::jthread thread;
+};
+
+Probes::Probes(const std::string& address, const std::function<std::string()>& metrics,
+               const std::function<Answer()>& probe)
+    : parts_{std::make_unique<Parts>()} {
+    auto& server = parts_->server;
+    server.Get("/metrics", [metrics](const auto&, httplib::Response& response) {
+        response.set_content(metrics(), "text/plain; version=0.0.4; charset=utf-8");
+    });
+    for (const auto* path : {"/healthz", "/readyz"}) {
+        server.Get(path, [probe](const auto&, httplib::Response& response) {
+            const auto [good, text] = probe();
+            response.status = good ? 200 : 503;
+            response.set_content(text, "text/plain");
+        });
+    }
+    // The default would let a second relay share the port in silence.
+    server.set_socket_options([](auto socket) {
+        const int on = 1;
+        setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    });
+    // An idle connection would keep a thread, and delay the stop.
+    server.set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_read_timeout(1).set_payload_max_length(1024);
+    auto [host, port] = parse_address(address);
+    const bool bound = port == 0 ? (port = server.bind_to_any_port(host)) > 0 : server.bind_to_port(host, port);
+    detail::require(bound, "http.listen",
+                    detail::cat("cannot be used: ", detail::quote(address), " is taken, or not of this machine"));
+    address_ = detail::cat(host, ":", port);
+    parts_->thread = std::jthread{[&server] { server.listen_after_bind(); }};
+    server.wait_until_ready();
+}
+
+Probes::~Probes() { parts_->server.stop(); }
+
+}  // namespace outbox::tool

@@ -1,0 +1,144 @@
+#include "address.hpp"
+
+#include <fcntl.h>
+
+#include <sys/socket.h>
+
+#include "user_side.hpp"
+
+#include <outbox/detail/current_error.hpp>
+#include <outbox/detail/pool.hpp>
+#include <outbox/postgres/inbox.hpp>
+
+#include <pqxx/connection>
+#include <pqxx/except>
+#include <pqxx/nontransaction>
+#include <pqxx/transaction>
+
+#include <poll.h>
+
+namespace outbox {
+namespace {
+
+std::string connection_string(const postgres::Address::Settings& settings) {
+    std::string text;
+    for (const auto& [key, value] : settings) {
+        text += key + "='";
+        for (const char c : value) (text += c == '\'' || c == '\\' ? "\\" : "") += c;
+        text += "' ";
+    }
+    return text;
+}
+
+}  // namespace
+
+struct PostgresInbox::Parts {
+    struct Link {
+        /// An idle connection has nothing to say, unless it is being closed.
+        [[nodiscard]] bool usable() const {
+            pollfd socket{connection.sock(), POLLIN, 0};
+            return poll(&socket, 1, 0) == 0;
+        }
+
+        pqxx::connection connection;
+    };
+
+    explicit Parts(PostgresOptions chosen) : options{std::move(chosen)} {
+        detail::require(options.pool_size >= 1, "pool_size", "must be at least 1");
+    }
+
+    [[nodiscard]] std::unique_ptr<Link> connect() const {
+        using std::chrono::ceil;
+        auto settings = address.settings(0, options.credentials);
+        // A handler's statements may take as long as they like, but a server that is gone must not.
+        settings.try_emplace("connect_timeout",
+                             std::to_string(ceil<std::chrono::seconds>(options.connect_timeout).count()));
+        settings.try_emplace("tcp_user_timeout",
+                             std::to_string(ceil<std::chrono::milliseconds>(options.timeout).count()));
+        settings.try_emplace("keepalives_idle", "5");
+        settings.try_emplace("keepalives_interval", "2");
+        return std::make_unique<Link>(Link{pqxx::connection{connection_string(settings)}});
+    }
+
+    bool transact(Link& link, const std::string& name, const std::string& id,
+                  const std::function<void(pqxx::dbtransaction&)>& effects) const {
+        auto record = statements.receive(name, id);
+        // The server ends the transaction of a process that is frozen or gone, or its successor would wait behind it.
+        record.sql += detail::cat(
+            ", set_config('idle_in_transaction_session_timeout', '",
+            std::min<Duration>(options.long_transaction, std::chrono::hours{24}) / std::chrono::milliseconds{1},
+            "', true)");
+        pqxx::work transaction{link.connection};
+        bool first = false;
+        try {
+            first = postgres::execute(transaction, record) == "t";
+        } catch (const pqxx::sql_error& error) {
+            throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
+        }
+        if (!first) return false;
+        try {
+            effects(transaction);
+            // After an error that the handler swallowed, a commit would roll back and yet report success.
+            transaction.exec("SELECT");
+            transaction.commit();
+        } catch (const pqxx::sql_error& error) {
+            // A data exception quotes the value even in its first line.
+            const std::string state{error.sqlstate()};
+            throw StoreError{"PostgreSQL: " +
+                             (state.starts_with("22") ? "data exception " + state : primary_message(error))};
+        }
+        return true;
+    }
+
+    /// The lines after the first can quote a row, and a reason is logged.
+    static std::string primary_message(const std::exception& error) {
+        const std::string_view text = error.what();
+        return detail::printable(text.substr(0, text.find('\n')));
+    }
+
+    const PostgresOptions options;
+    const postgres::Address address{options.url, "url"};
+    const PostgresStatements statements{{.schema = options.schema}};
+    detail::Pool<Link> pool{options.pool_size, [this](const auto&) { return connect(); }};
+};
+
+PostgresInbox::PostgresInbox(PostgresOptions options) : parts_{std::make_shared<Parts>(std::move(options))} {}
+
+Handler PostgresInbox::wrap(std::string name, std::function<void(pqxx::dbtransaction&, const Event&)> handle) const {
+    detail::require(detail::is_legal_name(name), "the handler's name " + detail::quote(name), detail::name_rule);
+    return [inbox = *this, name = std::move(name), handle = std::move(handle)](const Event& event) {
+        inbox.handle(
+            name, event.id.text(), [&](pqxx::dbtransaction& transaction) { handle(transaction, event); }, event.stop);
+    };
+}
+
+bool PostgresInbox::handle(const std::string& name, const std::string& id,
+                           const std::function<void(pqxx::dbtransaction&)>& effects,
+                           const std::stop_token& stop) const {
+    std::exception_ptr failure;
+    bool first = false;
+    try {
+        first = parts_->pool.use(stop, [&](Parts::Link& link) {
+            // A copy, since libpq may close its own meanwhile and the number be used again.
+            const std::unique_ptr<FILE, int (*)(FILE*)> copy{
+                fdopen(fcntl(link.connection.sock(), F_DUPFD_CLOEXEC, 0), "r"), fclose};
+            const std::stop_callback interrupt{stop, [&] {
+                                                   if (copy) shutdown(fileno(copy.get()), SHUT_RDWR);
+                                               }};
+            try {
+                return parts_->transact(link, name, id, effects);
+            } catch (...) {
+                failure = std::current_exception();
+            }
+            // It is the handler's failure only if the connection still works.
+            pqxx::nontransaction{link.connection}.exec("SELECT");
+            return false;
+        });
+    } catch (const std::exception& error) {
+        throw Unavailable{"PostgreSQL: " + Parts::primary_message(error)};
+    }
+    if (failure) std::rethrow_exception(failure);
+    return first;
+}
+
+}  // namespace outbox

@@ -1,0 +1,2 @@
+outbox_add_component(prometheus metrics.cpp)
+target_link_libraries(outbox_prometheus PUBLIC prometheus-cpp::core)

@@ -1,0 +1,169 @@
+#include <outbox/outbox.hpp>
+#include <outbox/prometheus.hpp>
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+namespace outbox {
+namespace {
+
+using prometheus::Counter;
+using prometheus::Family;
+using prometheus::Gauge;
+using prometheus::Histogram;
+using prometheus::Labels;
+using prometheus::Registry;
+
+constexpr std::array bounds{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0};
+
+double seconds(Duration time) { return std::chrono::duration<double>{time}.count(); }
+
+Family<Counter>& counter(Registry& registry, const std::string& name, const std::string& help) {
+    return prometheus::BuildCounter().Name("outbox_" + name + "_total").Help(help).Register(registry);
+}
+
+Family<Gauge>& gauge(Registry& registry, const std::string& name, const std::string& help) {
+    return prometheus::BuildGauge().Name("outbox_" + name).Help(help).Register(registry);
+}
+
+Family<Histogram>& histogram(Registry& registry, const std::string& name, const std::string& help) {
+    return prometheus::BuildHistogram().Name("outbox_" + name + "_seconds").Help(help).Register(registry);
+}
+
+Histogram& of_route(Family<Histogram>& family, const std::string& route) {
+    return family.Add({{"route", route}}, Histogram::BucketBoundaries{bounds.begin(), bounds.end()});
+}
+
+std::optional<Snapshot> snapshot_in_time(const Outbox& box) {
+    const std::stop_source patience;
+    auto answer = std::async(std::launch::async, [&] { return box.snapshot(patience.get_token()); });
+    if (answer.wait_for(std::chrono::seconds{3}) == std::future_status::timeout)
+        std::stop_source{patience}.request_stop();
+    try {
+        return answer.get();
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
+void add_gauges(Registry& registry, const Snapshot& snapshot) {
+    const auto set = [&](const char* name, const char* help, const Labels& labels, auto value) {
+        gauge(registry, name, help).Add(labels).Set(static_cast<double>(value));
+    };
+    counter(registry, "enqueued", "Positions given out to all writers, with those that rolled back.")
+        .Add({})
+        .Increment(static_cast<double>(snapshot.store.last_position));
+    set("stored_bytes", "The size of the outbox in its store.", {}, snapshot.store.bytes);
+    set("scheduled", "Scheduled messages and deadlines, up to 1000.", {}, snapshot.store.scheduled);
+    for (const auto& route : snapshot.routes) {
+        const Labels labels{{"route", route.name}};
+        set("backlog", "Messages in the log that the route has yet to send. Above 1000, an upper bound.", labels,
+            route.backlog);
+        set("lag_seconds", "The age of the oldest of those.", labels, seconds(route.lag));
+        set("held_lanes", "Keys behind a retrying or dead message, up to 1000 a partition.", labels, route.held_lanes);
+        set("dead_messages", "Messages that wait for a replay or a discard, up to 1000 a partition.", labels,
+            route.dead);
+        set("unowned_readers", "Partitions that no instance runs.", labels, route.unowned);
+        set("paused", "1 if an operator has paused the route.", labels, route.paused);
+        set("blocks_purger", "1 if the route has yet to finish messages that are past the retention.", labels,
+            route.blocks_purger);
+    }
+}
+
+}  // namespace
+
+struct PrometheusMetrics::Parts {
+    Registry registry;
+    Family<Counter>& delivered = counter(registry, "delivered", "Messages that the destination confirmed.");
+    Family<Counter>& retried = counter(registry, "retried", "Failures after which a message is tried again.");
+    Family<Counter>& dead = counter(registry, "dead", "Messages that died.");
+    Counter& purged = counter(registry, "purged", "Finished messages deleted from the log.").Add({});
+    Counter& expired = counter(registry, "expired", "Deduplication keys, inbox entries and the like deleted.").Add({});
+    Counter& repaired = counter(registry, "repaired", "Inconsistencies mended in the store.").Add({});
+    Counter& violations =
+        counter(registry, "durability_violations", "Findings that the store could lose messages.").Add({});
+    Family<Counter>& tick_failures = counter(registry, "tick_failures", "Runs of a tick that failed.");
+    Family<Gauge>& leases = gauge(registry, "leases", "Partitions of the route that this instance runs.");
+    Family<Gauge>& breaker = gauge(registry, "breaker_state", "0 closed, 1 open, 2 half-open.");
+    Family<Histogram>& batch =
+        histogram(registry, "batch", "From handing a page to the destination to its last answer.");
+    Family<Histogram>& latency =
+        histogram(registry, "delivery", "From entering the log to the destination's confirmation.");
+};
+
+PrometheusMetrics::PrometheusMetrics() : parts_{std::make_unique<Parts>()} {}
+
+PrometheusMetrics::~PrometheusMetrics() = default;
+
+std::vector<prometheus::MetricFamily> PrometheusMetrics::collect(const Outbox& box) const {
+    Registry now;
+    const auto snapshot = snapshot_in_time(box);
+    gauge(now, "store_up", "1 if the store answered.").Add({}).Set(snapshot ? 1 : 0);
+    gauge(now, "health", "0 up, 1 degraded, 2 down.").Add({}).Set(static_cast<double>(box.health().status));
+    if (snapshot) add_gauges(now, *snapshot);
+    // A series that first appears at 1 shows no increase.
+    for (const auto* tick : box.scheduler().ticks())
+        parts_->tick_failures.Add({{"tick", detail::printable(tick->name())}});
+    for (const auto& route : snapshot ? std::span{snapshot->routes} : std::span<const RouteSnapshot>{}) {
+        for (auto* family : {&parts_->delivered, &parts_->retried, &parts_->dead}) family->Add({{"route", route.name}});
+        for (auto* family : {&parts_->leases, &parts_->breaker}) family->Add({{"route", route.name}});
+    }
+    auto all = parts_->registry.Collect();
+    std::ranges::move(now.Collect(), std::back_inserter(all));
+    return all;
+}
+
+std::string PrometheusMetrics::text(const Outbox& box) const {
+    return prometheus::TextSerializer{}.Serialize(collect(box));
+}
+
+void PrometheusMetrics::on_delivered(const Reader& reader, std::size_t count) {
+    parts_->delivered.Add({{"route", reader.route}}).Increment(static_cast<double>(count));
+}
+
+void PrometheusMetrics::on_latencies(const Reader& reader, std::span<const Duration> latencies) {
+    std::vector<double> counts(bounds.size() + 1);
+    double sum = 0;
+    for (const auto latency : latencies) {
+        sum += seconds(latency);
+        ++counts[static_cast<std::size_t>(std::ranges::lower_bound(bounds, seconds(latency)) - bounds.begin())];
+    }
+    of_route(parts_->latency, reader.route).ObserveMultiple(counts, sum);
+}
+
+void PrometheusMetrics::on_batch(const Reader& reader, Duration time) {
+    of_route(parts_->batch, reader.route).Observe(seconds(time));
+}
+
+void PrometheusMetrics::on_retry(const Reader& reader, const Entry& /*entry*/, std::string_view /*reason*/) {
+    parts_->retried.Add({{"route", reader.route}}).Increment();
+}
+
+void PrometheusMetrics::on_dead(const Reader& reader, const Entry& /*entry*/, std::string_view /*reason*/) {
+    parts_->dead.Add({{"route", reader.route}}).Increment();
+}
+
+void PrometheusMetrics::on_lease(const Reader& reader, bool held) {
+    parts_->leases.Add({{"route", reader.route}}).Increment(held ? 1 : -1);
+}
+
+void PrometheusMetrics::on_breaker(std::string_view route, CircuitBreaker::Transition transition) {
+    parts_->breaker.Add({{"route", std::string{route}}}).Set(static_cast<double>(transition.to));
+}
+
+void PrometheusMetrics::on_purged(std::size_t count) { parts_->purged.Increment(static_cast<double>(count)); }
+
+void PrometheusMetrics::on_expired(std::size_t count) { parts_->expired.Increment(static_cast<double>(count)); }
+
+void PrometheusMetrics::on_repaired(std::size_t count) { parts_->repaired.Increment(static_cast<double>(count)); }
+
+void PrometheusMetrics::on_durability_violation(const Finding& /*finding*/) { parts_->violations.Increment(); }
+
+void PrometheusMetrics::on_tick_failed(std::string_view tick, std::string_view /*error*/) {
+    parts_->tick_failures.Add({{"tick", detail::printable(tick)}}).Increment();
+}
+
+}  // namespace outbox

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "client.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace outbox::redis {
+
+/// The client for each stream: one for all of them, or on a Cluster one for each slot. Thread-safe.
+class StreamClients {
+public:
+    /// Throws `ConfigError`.
+    explicit StreamClients(RedisOptions options)
+        : options_{std::move(options)}, any_{options_, "outbox", options_.pool_size} {}
+
+    [[nodiscard]] const RedisOptions& options() const { return options_; }
+
+    /// Streams with the same client can share a command.
+    Client& of(const std::string& stream, const std::stop_token& stop) {
+        std::unique_lock lock{mutex_};
+        if (const auto known = by_stream_.find(stream); known != by_stream_.end()) return *known->second;
+        lock.unlock();
+        const auto slot = any_.use(stop, [&](Connection& connection) {
+            return connection.slot ? connection.call({"CLUSTER", "KEYSLOT", stream}, stop).number() : -1;
+        });
+        lock.lock();
+        return *(by_stream_[stream] =
+                     slot < 0 ? &any_
+                              : &by_slot_.try_emplace(slot, options_, stream, options_.pool_size).first->second);
+    }
+
+    Reply call(const std::string& stream, const RedisWords& command, const std::stop_token& stop) {
+        return of(stream, stop)
+            .use(stop, [&](Connection& connection) { return connection.run({&command, 1}, stop).front(); })
+            .checked();
+    }
+
+private:
+    const RedisOptions options_;
+    Client any_;
+    std::mutex mutex_;
+    std::map<std::int64_t, Client> by_slot_;
+    std::map<std::string, Client*> by_stream_;
+};
+
+}  // namespace outbox::redis

@@ -1,0 +1,89 @@
+#include "stream_reader.hpp"
+
+#include <list>
+
+namespace outbox {
+
+struct RedisStreamConsumer::Parts {
+    Parts(RedisOptions redis, StreamConsumerOptions options, std::shared_ptr<Handlers> target)
+        : group{std::move(redis), std::move(options)}, handlers{std::move(target)} {
+        detail::require(handlers != nullptr, "handlers", "must not be null");
+    }
+
+    redis::StreamGroup group;
+    std::shared_ptr<Handlers> handlers;
+    Log log{group.options.logger ? group.options.logger : default_logger(), std::make_shared<Clock>()};
+    redis::StreamTally tally;
+    /// Held for the whole of a start or a stop.
+    std::mutex lifecycle;
+    std::atomic<bool> running = false;
+    /// Held to change `readers`, and to read it outside a start or a stop.
+    mutable std::mutex mutex;
+    std::list<redis::StreamReader> readers;
+};
+
+RedisStreamConsumer::RedisStreamConsumer(RedisOptions redis, StreamConsumerOptions options,
+                                         std::shared_ptr<Handlers> handlers)
+    : parts_{std::make_unique<Parts>(std::move(redis), std::move(options), std::move(handlers))} {}
+
+RedisStreamConsumer::~RedisStreamConsumer() {
+    RedisStreamConsumer::stop(std::chrono::steady_clock::now() + std::chrono::seconds{10});
+}
+
+void RedisStreamConsumer::start(const std::stop_token& cancelled) {
+    auto& parts = *parts_;
+    const std::scoped_lock starting{parts.lifecycle};
+    if (parts.running) return;
+    std::map<const redis::Client*, std::vector<std::string>> together;
+    for (const auto& stream : parts.group.options.streams) {
+        parts.group.create(stream, parts.group.options.start_from, cancelled);
+        together[&parts.group.clients.of(stream, cancelled)].push_back(stream);
+    }
+    const std::scoped_lock lock{parts.mutex};
+    parts.readers.clear();
+    for (auto& [client, streams] : together)
+        parts.readers.emplace_back(parts.group, std::move(streams), *parts.handlers, parts.log, parts.tally);
+    parts.running = true;
+    parts.log.info(
+        detail::cat("consumer ", parts.group.options.consumer, " of group ", parts.group.options.group, " started"));
+}
+
+bool RedisStreamConsumer::stop(Cutoff deadline) {
+    const std::scoped_lock stopping{parts_->lifecycle};
+    parts_->running = false;
+    const auto now = std::chrono::steady_clock::now();
+    for (auto& reader : parts_->readers) reader.wind_down(now + (deadline - now) / 2);
+    return std::ranges::all_of(parts_->readers, [&](const auto& reader) { return reader.wait_until(deadline); });
+}
+
+Health RedisStreamConsumer::health() const {
+    if (!parts_->running) return {Health::Status::down, {"not running"}};
+    Health health;
+    const std::scoped_lock lock{parts_->mutex};
+    for (const auto& reader : parts_->readers) {
+        const auto part = reader.health();
+        for (const auto& reason : part.reasons) health.report(part.status, reason);
+    }
+    return health;
+}
+
+StreamCounts RedisStreamConsumer::counts() const { return parts_->tally.get(); }
+
+std::vector<PoisonEntry> RedisStreamConsumer::poison(std::size_t limit) const {
+    std::vector<PoisonEntry> all;
+    for (const auto& stream : parts_->group.options.streams) {
+        if (all.size() < limit)
+            std::ranges::move(parts_->group.poison(stream, limit - all.size()), std::back_inserter(all));
+    }
+    return all;
+}
+
+bool RedisStreamConsumer::replay(const std::string& stream, const std::string& entry) {
+    return parts_->group.change_poison(stream, entry, {"replay"}, {});
+}
+
+bool RedisStreamConsumer::discard(const std::string& stream, const std::string& entry) {
+    return parts_->group.change_poison(stream, entry, {"discard"}, {});
+}
+
+}  // namespace outbox

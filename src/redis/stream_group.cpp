@@ -1,0 +1,155 @@
+#include "stream_group.hpp"
+
+#include <set>
+
+namespace outbox::redis {
+namespace {
+
+std::string milliseconds(Duration time) { return std::to_string(time / std::chrono::milliseconds{1}); }
+
+bool has_hash_tag(std::string_view key) {
+    const auto open = key.find('{');
+    const auto close = key.find('}', open);
+    return close != std::string_view::npos && close > open + 1;
+}
+
+/// In the stream's slot.
+std::string reasons_key(const std::string& stream) {
+    return (has_hash_tag(stream) ? stream : '{' + stream + '}') + ":poison";
+}
+
+void validate(const StreamConsumerOptions& options) {
+    using detail::require;
+    require(!options.streams.empty(), "streams", "must name at least one");
+    require(std::set(options.streams.begin(), options.streams.end()).size() == options.streams.size(), "streams",
+            "must not name one twice");
+    for (const auto& stream : options.streams) {
+        require(!stream.empty() && (has_hash_tag(stream) || stream.find('}') == std::string::npos),
+                "streams: " + detail::quote(stream), "must not be empty, or hold '}' outside a hash tag");
+    }
+    require(!options.group.empty(), "group", "must be set");
+    require(!options.poison_consumer.empty(), "poison_consumer", "must not be empty");
+    require(!options.consumer.empty() && options.consumer != options.poison_consumer &&
+                !options.consumer.starts_with(reserved_prefix),
+            "consumer", "must be set, differ from poison_consumer, and not start with \"outbox.\"");
+    options.fields.validate();
+    require(options.batch_size >= 1 && options.batch_size <= 100'000, "batch_size", "must be from 1 to 100000");
+    require(options.in_flight_bytes >= 1024, "in_flight_bytes", "must be at least 1024");
+    require(options.max_attempts >= 1, "max_attempts", "must be at least 1");
+    options.backoff.validate("backoff");
+    if (options.max_age) detail::require_duration(*options.max_age, "max_age");
+    if (options.retention) detail::require_duration(*options.retention, "retention", Duration::zero());
+    detail::require_duration(options.claim_interval, "claim_interval");
+    detail::require_duration(options.claim_after, "claim_after");
+    require(options.claim_after >= 3 * options.claim_interval, "claim_after",
+            "must be at least 3 times claim_interval, or live consumers lose their entries");
+}
+
+}  // namespace
+
+StreamGroup::StreamGroup(RedisOptions redis, StreamConsumerOptions chosen)
+    : clients{std::move(redis)}, options{std::move(chosen)} {
+    validate(options);
+}
+
+Reply StreamGroup::run(const std::string& script, const RedisWords& keys, const RedisWords& arguments,
+                       const std::stop_token& stop) {
+    return clients.of(keys.front(), stop).use(stop, [&](Connection& connection) {
+        return connection.eval(script, keys, arguments, stop);
+    });
+}
+
+bool StreamGroup::create(const std::string& stream, StartFrom from, const std::stop_token& stop) {
+    const auto fails_with = [&](const RedisWords& command, std::string_view code) {
+        try {
+            clients.call(stream, command, stop);
+            return false;
+        } catch (const StoreError& error) {
+            if (std::string_view{error.what()}.starts_with(code)) return true;
+            throw StoreError{detail::cat("stream ", detail::quote(stream), ": ", error.what())};
+        }
+    };
+    // Asked first, since a full Redis refuses even a group that exists.
+    return fails_with({"XPENDING", stream, options.group}, "Redis: NOGROUP") &&
+           !fails_with({"XGROUP", "CREATE", stream, options.group, from == StartFrom::now ? "$" : "0", "MKSTREAM"},
+                       "Redis: BUSYGROUP");
+}
+
+StreamGroup::Claimed StreamGroup::claim(const std::string& stream, Duration own_idle, bool restarted, std::size_t most,
+                                        const std::stop_token& stop) {
+    Claimed claimed;
+    const auto summary = clients.call(stream, {"XPENDING", stream, options.group}, stop);
+    for (const auto consumer : summary[3].items()) {
+        const auto name = consumer[0].text();
+        const bool own = name == options.consumer;
+        claimed.has_poison = claimed.has_poison || name == options.poison_consumer;
+        if (name == options.poison_consumer) continue;
+        for (std::string from = "-"; !from.empty() && (own || claimed.entries.size() < most);) {
+            const auto page =
+                run(claim_script_, {stream},
+                    {options.group, options.consumer, name, milliseconds(own ? own_idle : options.claim_after), from,
+                     std::to_string(own && !restarted ? 0 : suspect_attempts() + 1)},
+                    stop);
+            from = page[0].bytes();
+            for (const auto id : page[1].items()) claimed.gone.push_back(StreamId::parse(id.bytes()));
+            for (const auto one : page[2].items()) {
+                claimed.entries.push_back({StreamId::parse(one[0].bytes()),
+                                           static_cast<int>(std::min<std::int64_t>(one[1].number(), 1'000'000)) - 1});
+            }
+        }
+    }
+    return claimed;
+}
+
+std::size_t StreamGroup::trim(const std::string& stream, std::string& from, Cutoff until, const std::stop_token& stop) {
+    std::size_t count = 0;
+    bool spared = false;
+    for (auto next = from; !next.empty();) {
+        const auto page = run(trim_script_, {stream},
+                              {options.group, options.retention ? milliseconds(*options.retention) : "", next}, stop);
+        count += static_cast<std::size_t>(page[0].number());
+        next = page[1].bytes();
+        spared = spared || page[2].number() > 0;
+        if (!spared && !next.empty()) from = next;
+        if (std::chrono::steady_clock::now() >= until) break;
+    }
+    return count;
+}
+
+bool StreamGroup::change_poison(const std::string& stream, const std::string& entry, const RedisWords& action,
+                                const std::stop_token& stop) {
+    detail::require(StreamId::parse(entry).text() == entry, "the entry " + detail::quote(entry),
+                    "must look like 1700000000000-0");
+    RedisWords arguments{options.group, options.consumer, options.poison_consumer, entry};
+    arguments.insert(arguments.end(), action.begin(), action.end());
+    return run(poison_script_, {stream, reasons_key(stream)}, arguments, stop).number() == 1;
+}
+
+std::vector<PoisonEntry> StreamGroup::poison(const std::string& stream, std::size_t limit) {
+    std::vector<PoisonEntry> all;
+    const auto pending =
+        clients.call(stream,
+                     {"XPENDING", stream, options.group, "-", "+",
+                      std::to_string(std::min<std::size_t>(limit, INT32_MAX)), options.poison_consumer},
+                     {});
+    for (const auto one : pending.items()) {
+        const auto id = one[0].text();
+        const auto reason = clients.call(stream, {"HGET", reasons_key(stream), id + ' ' + options.group}, {});
+        auto& found =
+            all.emplace_back(PoisonEntry{stream, id, {stream}, static_cast<int>(one[3].number()), reason.text()});
+        const auto range = clients.call(stream, {"XRANGE", stream, id, id}, {});
+        if (range.size() == 0) continue;
+        std::vector<std::string_view> parts;
+        std::deque<std::string> memory;
+        parts_of(range[0], parts);
+        try {
+            found.message = read_fields(parts, stream, StreamId::parse(id), options.fields, memory).message();
+        } catch (const FormatError&) {
+            for (std::size_t i = 0; i + 1 < parts.size(); i += 2)
+                found.message.headers.push_back({std::string{parts[i]}, std::string{parts[i + 1]}});
+        }
+    }
+    return all;
+}
+
+}  // namespace outbox::redis

@@ -1,0 +1,309 @@
+#include "support/fixtures.hpp"
+#include "support/proxy.hpp"
+#include "support/server.hpp"
+
+#include <outbox/streams.hpp>
+
+using namespace support;
+
+namespace {
+
+struct StreamsFixture {
+    [[nodiscard]] std::unique_ptr<RedisStreamConsumer> consume(const std::string& name = "one") const {
+        auto chosen = options;
+        chosen.consumer = name;
+        auto consumer = std::make_unique<RedisStreamConsumer>(server, chosen, handlers);
+        consumer->start();
+        return consumer;
+    }
+
+    void add(const std::string& key, const Strings& payloads) const {
+        for (const auto& message : messages(stream, key, payloads)) RedisStreamPublisher{server}.add(message);
+    }
+
+    [[nodiscard]] bool nothing_pending() {
+        return eventually([&] { return redis({"XPENDING", stream, "g"}).starts_with("0"); });
+    }
+
+    RedisOptions server{.url = variable("OUTBOX_REDIS_URL")};
+    RedisSession redis{Server::shared("redis").port()};
+    std::string stream = unique_name();
+    std::shared_ptr<Witness> seen = std::make_shared<Witness>();
+    StreamConsumerOptions options{.streams = {stream},
+                                  .group = "g",
+                                  .backoff = {.first = 5ms, .cap = 20ms},
+                                  .claim_interval = 50ms,
+                                  .claim_after = 1h,
+                                  .logger = witnessed(seen).logger};
+    Journal journal;
+    std::shared_ptr<Handlers> handlers = std::make_shared<Handlers>();
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: messages pass from either store to handlers byte for byte, on any deployment") {
+    const auto [kind, deployment] = GENERATE(std::pair{"postgres", "redis"}, std::pair{"redis", "redis-cluster"},
+                                             std::pair{"memory", "redis-sentinel"}, std::pair{"memory", "redis-tls"});
+    const auto store = make_store(kind);
+    server = RedisStore::shared(deployment)->options;
+    options.streams = {stream, stream + ":{a}", stream + ":b"};
+    auto sent = awkward_messages(stream);
+    sent.push_back({"mapped", "k", "x", {{"key", "1"}, {"type", "T"}, {"payload", std::nullopt}, {"payload", "2"}}});
+    sent.push_back({"other", "k", "y"});
+    std::mutex mutex;
+    std::map<Uuid, Message> received;
+    handlers->on("*", [&](const Event& event) {
+        const std::scoped_lock lock{mutex};
+        received.emplace(event.id, event.message());
+        journal.note("");
+    });
+    const auto consumer = consume();
+    const StreamPublisherOptions mapping{.streams = {{"mapped", options.streams[1]}, {"other", options.streams[2]}}};
+    const Instance app{store->connect(), std::make_shared<RedisStreamPublisher>(server, mapping)};
+    const auto ids = store->commit(sent);
+    REQUIRE(journal.await(sent.size()).size() == sent.size());
+    for (std::size_t i = 0; i < sent.size(); ++i) CHECK(received[ids[i]] == sent[i]);
+}
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: a key of the wrong type parks its topic alone, and an outage costs no attempts") {
+    Proxy proxy{Server::shared("redis").port()};
+    const auto good = unique_name();
+    redis({"SET", stream, "in the way"});
+    const auto store = make_store("memory");
+    const auto publisher = std::make_shared<RedisStreamPublisher>(
+        RedisOptions{.url = redis_url(proxy.port()), .connect_timeout = 200ms, .timeout = 200ms});
+    const Instance app{store->connect(), publisher, {.max_attempts = 1}};
+    store->commit(messages(stream, "k", numbers(0, 50)));
+    store->commit(messages(good, "k", {"1"}));
+    CHECK(app.complains_of("WRONGTYPE"));
+    CHECK(publisher->examine(std::array{stream, good}).size() == 1);
+    CHECK(eventually([&] { return redis({"XLEN", good}) == "1"; }));
+    proxy.black_hole(true);
+    store->commit(messages(good, "k", {"2"}));
+    CHECK(app.complains_of("unavailable"));
+    redis({"DEL", stream});
+    proxy.cut();
+    proxy.black_hole(false);
+    handlers->on(stream, journal.handler());
+    const auto consumer = consume();
+    auto firsts = journal.await(50);
+    firsts.resize(50);
+    CHECK(firsts == numbers(0, 50));
+    CHECK(app.recovers());
+    CHECK(app.seen->dead == 0);
+}
+
+TEST_CASE("streams: a server that could lose entries is refused unless that is waived") {
+    const Server unsafe{"redis", {"appendonly no"}};
+    const RedisOptions server{.url = redis_url(unsafe.port())};
+    CHECK_THROWS_AS(RedisStreamPublisher{server}.add({"t"}), DurabilityError);
+    CHECK_NOTHROW(RedisStreamPublisher{server, {.waive = {"appendonly"}}}.add({"t"}));
+}
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: other programs' entries are read by the fields named, and a malformed one is poison alone") {
+    options.fields = {.body = "data", .type = "event"};
+    handlers->on("*", "Paid", [&](const Event& event) {
+        journal.note(detail::cat(event.payload.value(), event.header("id").value(), " ", event.id.text()));
+    });
+    redis({"XADD", stream, "1-1", "id", "7", "type", "theirs", "event", "Paid", "data", "a"});
+    redis({"XADD", stream, "1-2", "data", "b", "data", "c"});
+    redis({"XADD", stream, "1-3", "outbox.id", "not an id"});
+    redis({"XADD", stream, "1-4", "id", "7", "event", "Paid", "data", "a"});
+    const auto consumer = consume();
+    auto lines = journal.await(2);
+    REQUIRE(lines.size() == 2);
+    CHECK(lines[0].starts_with("a7 "));
+    CHECK(lines[0] != lines[1]);
+    REQUIRE(eventually([&] { return consumer->poison().size() == 2; }));
+    CHECK(consumer->poison()[0].reason == "it is malformed: it has the field \"data\" twice");
+    CHECK(consumer->poison()[0].message.headers.size() == 2);
+
+    options.group = "again";
+    const auto other = consume();
+    lines = journal.await(4);
+    CHECK(std::set(lines.begin(), lines.end()).size() == 2);
+}
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: a key keeps its order through retries, and poison can be listed, replayed and discarded") {
+    options.max_attempts = 3;
+    options.poison_consumer = "morgue";
+    std::atomic<int> failures = 0;
+    std::atomic<bool> mended = false;
+    handlers->on("*", [&](const Event& event) {
+        if (event.payload == "flaky" && ++failures < 3) throw std::runtime_error{"not yet"};
+        if (event.payload == "bad" && !mended) throw std::runtime_error{"never \xff"};
+        if (event.payload == "worse") throw Reject{"no"};
+        journal.note(event.payload.value());
+    });
+    const auto consumer = consume();
+    add("k", {"1", "flaky", "2", "bad", "3", "worse", "4"});
+    CHECK(journal.await(5) == Strings{"1", "flaky", "2", "3", "4"});
+    REQUIRE(eventually([&] { return consumer->poison().size() == 2; }));
+    const auto poison = consumer->poison();
+    CHECK(poison[0].message == Message{stream, "k", "bad"});
+    CHECK(poison[0].attempts == 3);
+    CHECK(poison[0].reason == "never \\xff");
+    CHECK_THAT(redis({"XPENDING", stream, "g"}), ContainsSubstring("morgue 2"));
+    CHECK(eventually([&] { return consumer->health().status == Health::Status::degraded; }));
+
+    mended = true;
+    CHECK(consumer->replay(stream, poison[0].entry));
+    CHECK(consumer->discard(stream, poison[1].entry));
+    CHECK_FALSE(consumer->discard(stream, poison[1].entry));
+    CHECK(journal.await(6).back() == "bad");
+    CHECK(nothing_pending());
+    CHECK(eventually([&] { return consumer->health().status == Health::Status::up; }));
+    CHECK(consumer->counts().retried == 4);
+}
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: a dead consumer's entries are claimed, unless too old or delivered too often") {
+    options.max_age = 1h;
+    options.claim_after = 200ms;
+    handlers->on("*", journal.handler());
+    redis({"XADD", stream, "1-1", "payload", "ancient"});
+    const auto worn = redis({"XADD", stream, "*", "payload", "worn"});
+    add("k", {"1", "2"});
+    redis({"XGROUP", "CREATE", stream, "g", "0"});
+    redis({"XREADGROUP", "GROUP", "g", "dead", "STREAMS", stream, ">"});
+    redis({"XCLAIM", stream, "g", "dead", "0", worn, "RETRYCOUNT", "11"});
+    const auto consumer = consume();
+    CHECK(journal.await(2) == Strings{"1", "2"});
+    REQUIRE(eventually([&] { return consumer->poison().size() == 2; }));
+    CHECK(consumer->replay(stream, "1-1"));
+    CHECK(journal.await(3).back() == "ancient");
+}
+
+TEST_CASE_METHOD(StreamsFixture, "streams: a live consumer keeps a slow entry, and hands over the rest when it stops") {
+    options.claim_interval = 100ms;
+    options.claim_after = 1500ms;
+    std::atomic<bool> blocked = true;
+    handlers->on("*", [&](const Event& event) {
+        journal.note(event.payload.value());
+        eventually([&] { return !blocked; });
+    });
+    add("k", {"1", "2", "3"});
+    const auto first = consume();
+    REQUIRE(journal.await(1).size() == 1);
+    const auto second = consume("two");
+    CHECK(journal.await(2, 2500ms) == Strings{"1"});
+    auto stopped = std::async(std::launch::async, [&] { return first->stop(1min); });
+    CHECK(stopped.wait_for(300ms) == std::future_status::timeout);
+    blocked = false;
+    CHECK(stopped.get());
+    CHECK(journal.await(3) == Strings{"1", "2", "3"});
+    CHECK(nothing_pending());
+}
+
+TEST_CASE_METHOD(StreamsFixture, "streams: a deleted stream is rebuilt and trimmed entries are counted, with no spin") {
+    handlers->on("*", [&](const Event& event) {
+        if (event.payload == "held") throw Later{20ms};
+        journal.note(event.payload.value());
+    });
+    const auto consumer = consume();
+    add("k", {"held", "behind"});
+    REQUIRE(eventually([&] { return redis({"XPENDING", stream, "g"}).starts_with("2"); }));
+    const bool deleted = GENERATE(false, true);
+    redis(deleted ? RedisWords{"DEL", stream} : RedisWords{"XTRIM", stream, "MAXLEN", "0"});
+    add("k", {"after"});
+    CHECK(journal.await(1) == Strings{"after"});
+    CHECK(eventually([&] { return consumer->counts().lost == 2; }));
+    CHECK(consumer->counts().rebuilt == (deleted ? 1 : 0));
+    CHECK(nothing_pending());
+    CHECK(eventually([&] { return consumer->health().status == Health::Status::up; }));
+    CHECK(seen->logged("trimmed or deleted while pending"));
+    // It is back in a blocking read.
+    CHECK(eventually([&] { return redis({"CLIENT", "LIST"}).find("flags=b") != std::string::npos; }));
+}
+
+TEST_CASE_METHOD(StreamsFixture, "streams: trimming spares what is unread, unacknowledged or another program's") {
+    options.retention = 0s;
+    handlers->on("*", journal.handler());
+    redis({"XGROUP", "CREATE", stream, "slow", "0", "MKSTREAM"});
+    redis({"XADD", stream, "*", "key", "k", "payload", "theirs"});
+    add("k", numbers(0, 4));
+    const auto consumer = consume();
+    REQUIRE(journal.await(5).size() == 5);
+    const auto settles_at = [&](const char* length) {
+        return eventually([&] { return redis({"XLEN", stream}) == length; }) &&
+               !eventually([&] { return redis({"XLEN", stream}) != length; }, 200ms);
+    };
+    CHECK(settles_at("5"));
+    redis({"XREADGROUP", "GROUP", "slow", "c", "COUNT", "2", "NOACK", "STREAMS", stream, ">"});
+    redis({"XREADGROUP", "GROUP", "slow", "c", "COUNT", "1", "STREAMS", stream, ">"});
+    redis({"XREADGROUP", "GROUP", "slow", "c", "NOACK", "STREAMS", stream, ">"});
+    CHECK(settles_at("2"));
+    redis({"XGROUP", "DESTROY", stream, "slow"});
+    CHECK(settles_at("1"));
+    CHECK(consumer->counts().trimmed == 4);
+}
+
+TEST_CASE_METHOD(StreamsFixture, "streams: cut connections lose nothing and reorder nothing") {
+    Proxy proxy{Server::shared("redis").port()};
+    add("k", numbers(0, 200));
+    server.url = redis_url(proxy.port());
+    options.batch_size = 7;
+    handlers->on("*", [&](const Event& event) {
+        journal.note(event.payload.value());
+        if (event.payload->ends_with("13")) proxy.cut();
+        std::this_thread::sleep_for(1ms);
+    });
+    options.in_flight_bytes = 4096;
+    const auto consumer = consume();
+    CHECK(journal.await(200) == numbers(0, 200));
+    CHECK(nothing_pending());
+}
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: an entry that crashes its consumers becomes poison, and those beside it do not") {
+    options.max_attempts = 4;
+    add("k", {"before", "crashes", "after"});
+    // A consumer that is cut off while its handler runs leaves Redis just as one that crashed does.
+    Proxy proxy{Server::shared("redis").port()};
+    server = {.url = redis_url(proxy.port()), .connect_timeout = 200ms, .timeout = 200ms};
+    std::atomic<int> crashes = 0;
+    handlers->on("*", [&](const Event& event) {
+        if (event.payload != "crashes") return journal.note(event.payload.value());
+        proxy.black_hole(true);
+        proxy.cut();
+        ++crashes;
+        eventually([&] { return event.stop.stop_requested(); });
+    });
+    for (int round = 1; round <= 4; ++round) {
+        const auto consumer = consume();
+        REQUIRE(eventually([&] { return crashes == round; }));
+        consumer->stop(10ms);
+        REQUIRE(consumer->stop());
+        proxy.cut();
+        proxy.black_hole(false);
+    }
+    const auto consumer = consume();
+    CHECK(eventually([&] { return journal.lines().back() == "after"; }));
+    REQUIRE(consumer->poison().size() == 1);
+    CHECK(consumer->poison()[0].message.payload == "crashes");
+}
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: a full Redis still drains, and a stream of the wrong type holds only itself") {
+    const Server own{"redis"};
+    server.url = redis_url(own.port());
+    RedisSession admin{own.port()};
+    options.streams.emplace_back("broken");
+    handlers->on("*", journal.handler());
+    consume()->stop();
+    add("k", {"1"});
+    admin({"CONFIG", "SET", "maxmemory", "1"});
+    const auto consumer = consume();
+    CHECK(journal.await(1) == Strings{"1"});
+    admin({"CONFIG", "SET", "maxmemory", "0"});
+    admin({"SET", "broken", "text"});
+    CHECK(eventually([&] {
+        return detail::join(consumer->health().reasons).find("\"broken\": Redis: WRONGTYPE") != std::string::npos;
+    }));
+    add("k", {"2"});
+    CHECK(journal.await(2) == Strings{"1", "2"});
+}
