@@ -337,7 +337,7 @@ public:
     Promotion promote(const Budget& budget, const Stop& stop) override {
         const auto lock = enter(stop);
         Promotion promotion;
-        for (auto& row : timers_.take_due(now(), budget.messages)) {
+        for (auto& row : timers_.take_due(now(), budget)) {
             row.position = ++last_position_;
             row.enqueued_at = now();
             if (row.message.topic.starts_with(deadline_topic_prefix))

@@ -56,7 +56,8 @@ Settings producer_settings(const KafkaOptions& options) {
     Settings settings{
         {"client.id", "outbox"},
         {"partitioner", "murmur2_random"},
-        {"linger.ms", "1"},
+        // A page is submitted at once, and batches form while requests are in flight.
+        {"linger.ms", "0"},
         {"socket.nagle.disable", "true"},
         {"socket.keepalive.enable", "true"},
         // The broker is the judge of size.

@@ -12,10 +12,12 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
-constexpr Duration busy_poll = 4ms;
+/// A busy relay polls twice for each message, within these limits.
+constexpr Duration quickest_poll = 400us;
+constexpr Duration slowest_poll = 4ms;
 /// Under heavy load each poll costs a request to every partition, and that competes with the writers.
 constexpr Duration heavy_poll = 12ms;
-constexpr std::size_t heavy_page = 20;
+constexpr Duration heavy_spacing = 500us;
 /// A relay is busy for this long after a message. As many notifications within it make a burst.
 constexpr Duration busy_time = 100ms;
 constexpr std::size_t burst = 20;
@@ -41,9 +43,15 @@ Duration Doorbell::after_read(std::size_t messages, Duration flag_left, const st
     const auto now = steady_clock::now();
     std::unique_lock lock{mutex_};
     if (messages > 0) busy_until_ = now + busy_time;
+    counted_ += messages;
+    if (now >= counted_since_ + busy_time) {
+        spacing_ = std::chrono::duration_cast<Duration>(now - std::exchange(counted_since_, now)) /
+                   std::max<std::size_t>(std::exchange(counted_, 0), 1);
+    }
     if (flag_left <= 0s) flag_since_.reset();
     if (now < busy_until_ && (!listening_ || flag_left <= 0s)) {
-        return std::min(messages >= heavy_page ? heavy_poll : busy_poll, database_.options.fallback_poll);
+        return std::min(spacing_ < heavy_spacing ? heavy_poll : std::clamp(spacing_ / 2, quickest_poll, slowest_poll),
+                        database_.options.fallback_poll);
     }
     if (!listening_) return database_.options.fallback_poll;
     const auto set_for = std::chrono::duration_cast<Duration>(now - flag_since_.emplace(flag_since_.value_or(now)));

@@ -49,6 +49,10 @@ private:
     bool listening_ = false;
     std::atomic<bool> wanted_ = false;
     Cutoff busy_until_{};
+    /// The mean time between the messages that this process's relays read, and the count towards the next mean.
+    Duration spacing_ = std::chrono::seconds{1};
+    Cutoff counted_since_{};
+    std::size_t counted_ = 0;
     /// Since when we know the flag to have been set without a break.
     std::optional<Cutoff> flag_since_;
 };

@@ -22,6 +22,13 @@ std::uint64_t next_random(std::uint64_t& state) {
     return bits ^ bits >> 31U;
 }
 
+/// A virtual machine may hand free memory back to its host, and then pay dearly for each page that it uses again.
+/// That would fall on whichever side makes the broker's files grow fastest.
+void warm_free_memory() {
+    std::vector<char> block(std::size_t{1} << 30U, 1);
+    asm volatile("" : : "r"(block.data()) : "memory");
+}
+
 }  // namespace
 
 outbox::Message Workload::message(const std::string& topic, std::size_t number) const {
@@ -57,7 +64,9 @@ std::uint64_t number_of(std::string_view payload) {
 }
 
 Sink::Sink(const std::string& name)
-    : topic_{admin_.create_topic({{"message.timestamp.type", "LogAppendTime"}}, 12, name)} {}
+    : topic_{admin_.create_topic({{"message.timestamp.type", "LogAppendTime"}}, 12, name)} {
+    warm_free_memory();
+}
 
 Sink::~Sink() {
     support::best_effort([this] { admin_.delete_topic(topic_); });

@@ -3,8 +3,10 @@
 // Each parser that we wrote, as a property that must hold for any input: it either throws `FormatError`, or
 // gives a value that survives being written and read again. The fuzzer and the seeded tests both run these.
 
+#include "config/units.hpp"
 #include "kafka/receipt.hpp"
 #include "redis/layout.hpp"
+#include "redis/stream_entry.hpp"
 #include "redis/url.hpp"
 
 #include <outbox/detail/intent.hpp>
@@ -70,11 +72,35 @@ inline std::map<std::string, Parser> parsers() {
             return true;
         }
     };
+    // Fields and values travel here in the form of headers.
+    const auto read_stream_entry = [](std::string_view bytes) {
+        std::vector<std::string_view> parts;
+        for_each_header(bytes, [&](auto name, auto value) { parts.insert(parts.end(), {name, value.value_or("")}); });
+        std::deque<std::string> memory;
+        const auto entry = redis::read_fields(parts, "s", {1, 2}, {}, memory);
+        return std::pair{entry.id, entry.message()};
+    };
+    const auto write_stream_entry = [=](const std::pair<Uuid, Message>& entry) {
+        const Message& message = entry.second;
+        const auto headers = write_headers(message.headers);
+        RedisWords words;
+        redis::append_fields(words, {0, entry.first, {}, message.topic, message.key, message.payload, headers}, "s",
+                             {});
+        std::vector<Header> fields;
+        for (std::size_t i = 0; i < words.size(); i += 2) fields.push_back({words[i], words[i + 1]});
+        return write_headers(fields);
+    };
+    const auto units_property = [](std::string_view text) {
+        return config::microseconds_in(text).value_or(0) >= 0 && config::bytes_in(text).value_or(0) >= 0;
+    };
     return {
         {"redis-entry", codec(std::pair{id, Message{"t", "k", "p", {{"a", "b"}}}}, read_entry, write_entry)},
         {"redis-reader",
          codec(Reader{1, "r", 2, 3, 4, "k", {"a*"}, {"ab"}}, redis::decode_reader, redis::encode_reader)},
         {"redis-url", {url_property, "u:p%40@a:1,[::1]:2/3"}},
+        {"stream-entry", codec(std::pair{id, Message{"t", "k", "p", {{"key", "b"}, {"type", "T"}, {"c"}}}},
+                               read_stream_entry, write_stream_entry)},
+        {"units", {units_property, "1h 30.5m"}},
         {"ranges", codec(ranges, decode_ranges, encode_ranges)},
         {"parked", codec(parked, decode_parked, encode_parked)},
         {"headers", codec(std::vector<Header>{{"a", "b"}, {"c"}}, decode_headers, write_headers)},

@@ -37,7 +37,9 @@ public:
         }
         actors.push_back({[this] { return keeper.step({}); }, &heartbeat});
         add_tick("poller", [this](const auto&) { announce(outbox::News::log); });
-        add_tick("purger", [this](const auto& stop) { outbox::detail::purge(*context.backend, {}, stop, 7); });
+        add_tick("purger", [this](const auto& stop) {
+            outbox::detail::purge(*context.backend, {}, stop, 7, std::launch::deferred);
+        });
     }
 
     void announce(outbox::News news) const {

@@ -51,10 +51,12 @@ public:
     }
 
     /// One that is being cancelled may yet stay, so it keeps back the later ones of its lane.
-    std::vector<MemoryRow> take_due(Timestamp now, std::size_t most) {
+    std::vector<MemoryRow> take_due(Timestamp now, const Budget& budget) {
+        std::size_t bytes = 0;
         std::vector<MemoryRow> due;
         std::set<LaneId> stuck;
-        for (auto at = timers_.begin(); at != timers_.end() && at->first.first <= now && due.size() < most;) {
+        for (auto at = timers_.begin();
+             at != timers_.end() && at->first.first <= now && due.size() < budget.messages && bytes < budget.bytes;) {
             const auto& [row, adder, remover] = at->second;
             const auto lane =
                 row->message.key ? lane_of(row->message.topic, *row->message.key) : lane_of_its_own(row->position);
@@ -63,6 +65,7 @@ public:
                 ++at;
             } else {
                 due.push_back(*row);
+                bytes += size_of(row->message);
                 at = timers_.erase(at);
             }
         }

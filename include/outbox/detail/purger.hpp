@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <outbox/backend.hpp>
 
 #include <algorithm>
@@ -13,13 +14,19 @@ namespace outbox::detail {
 /// Deletes the log entries that are older than `retention`, that some route takes, and that every such route
 /// has passed. A held message has been passed: the held set has its own copy. Returns how many went.
 inline std::size_t purge(OutboxBackend& store, Duration retention, const std::stop_token& stop,
-                         std::size_t batch_size = 10'000) {
+                         std::size_t batch_size = 10'000, std::launch read_ahead = std::launch::async) {
     const auto catalog = store.catalog(stop);
     const Position furthest = catalog.high_water();
 
     std::size_t erased = 0;
+    const auto read_after = [&](Position position) {
+        return std::async(read_ahead, [&store, &stop, batch_size, position] {
+            return store.read({.high_water = position}, {.messages = batch_size, .bodies = false}, stop);
+        });
+    };
+    auto next = read_after(0);
     for (Position after = 0; after < furthest;) {
-        const auto page = store.read({.high_water = after}, {.messages = batch_size, .bodies = false}, stop);
+        const auto page = next.get();
         if (page.timeline != catalog.timeline) break;
         after = page.truncated ? page.entries.back().position : furthest;
         Ranges finished;
@@ -42,6 +49,7 @@ inline std::size_t purge(OutboxBackend& store, Duration retention, const std::st
                 finished.append({entry.position, entry.position});
             }
         }
+        if (after < furthest) next = read_after(after);
         if (finished.empty()) continue;
         const auto count = store.erase(catalog, finished, stop);
         // The routes have changed, or another instance is at the same work.

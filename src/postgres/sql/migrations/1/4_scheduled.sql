@@ -84,11 +84,13 @@ DECLARE
     touched tid[];
     stuck bytea[] := '{}';
     newly_stuck bytea[];
-    after_due timestamptz := '-infinity';
+    -- Until a vacuum, this walks the index past all that has been moved. So it is asked once.
+    after_due timestamptz := (SELECT min(due_at) FROM @schema@.scheduled);
+    first_due timestamptz := after_due;
     after_turn bigint := 0;
 BEGIN
     moved := 0;
-    IF (SELECT min(due_at) FROM @schema@.scheduled) <= now()
+    IF first_due <= now()
        AND pg_catalog.pg_try_advisory_xact_lock(pg_catalog.hashtextextended('@channel@ mover', 0)) THEN
         PERFORM @schema@.repair_sequence();
         BEGIN
@@ -136,13 +138,11 @@ BEGIN
     IF moved >= 5 THEN
         PERFORM pg_catalog.setval('@schema@.moving', now_ms + 500);
     END IF;
-    SELECT least(pg_catalog.date_part('epoch', min(due_at) - pg_catalog.clock_timestamp()), 1) * 1000000
-    INTO wait FROM @schema@.scheduled;
-    -- Writers may have kept silent, or what is due is locked.
+    wait := CASE WHEN moved > 0 THEN 0
+                 WHEN first_due <= now() THEN 20000
+                 ELSE least(pg_catalog.date_part('epoch', first_due - pg_catalog.clock_timestamp()), 1) * 1000000 END;
+    -- Writers may have kept silent.
     IF now_ms < pg_catalog.pg_sequence_last_value('@schema@.moving') + 1000 THEN
         wait := least(wait, 20000);
-    END IF;
-    IF moved = 0 AND (SELECT min(due_at) FROM @schema@.scheduled) <= now() THEN
-        wait := 20000;
     END IF;
 END $$;

@@ -75,11 +75,14 @@ BEGIN
         RETURN FOUND;
     END IF;
 
-    -- OFFSET 0 makes each row one probe of the primary key, whatever the statistics say.
+    -- OFFSET 0 makes each lane one probe of the primary key, whatever the statistics say.
     DELETE FROM @schema@.held WHERE ctid = ANY (ARRAY(
-        SELECT copy.ctid FROM unnest(release_positions, release_lanes) AS release (at, lane),
-        LATERAL (SELECT ctid FROM @schema@.held
-                 WHERE reader = of_reader AND lane = release.lane AND position = release.at OFFSET 0) AS copy));
+        SELECT copy.ctid
+        FROM (SELECT lane, min(at) AS first, max(at) AS last, array_agg(at) AS each
+              FROM unnest(release_positions, release_lanes) AS one (at, lane) GROUP BY lane) AS release,
+        LATERAL (SELECT ctid, position FROM @schema@.held
+                 WHERE reader = of_reader AND lane = release.lane AND position BETWEEN first AND last OFFSET 0) AS copy
+        WHERE copy.position = ANY (each)));
 
     INSERT INTO @schema@.held AS copy
     SELECT of_reader, hold.lane, hold.at, source.id, source.enqueued_at,
