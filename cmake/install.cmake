@@ -11,7 +11,7 @@ endforeach()
 
 if(TARGET outboxctl)
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(outboxctl PROPERTIES INSTALL_RPATH $ORIGIN/${libraries} INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(outboxctl PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
   install(TARGETS outboxctl)
 endif()
 

@@ -5,7 +5,7 @@
 #include "setting.hpp"
 
 #include <outbox/json.hpp>
-#include <outbox/streams.hpp>
+#include <outbox/redis.hpp>
 
 #include <iostream>
 

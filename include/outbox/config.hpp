@@ -29,6 +29,8 @@ struct Parts {
     std::map<std::string, std::string> environment{};
     /// For a program that only inspects the store: routes may name publishers that it does not know.
     bool lenient = false;
+    /// If set, and the file has no routes, there is one of this name.
+    std::string default_route{};
 };
 
 struct RoutePlan {

@@ -5,10 +5,10 @@
 
 namespace outbox {
 
-/// Whether a replay or a rewind may reach back past what the inbox remembers.
+/// Whether a replay or a rewind may reach back past what the inbox remembers, or a removal give up messages.
 enum class Force : bool { no, yes };
 
-/// A replay or a rewind could repeat effects that the inbox no longer remembers. Nothing was changed.
+/// The call could repeat effects or lose messages. Nothing was changed.
 class NeedsForce : public ConfigError {
 public:
     using ConfigError::ConfigError;

@@ -1,11 +1,12 @@
 #pragma once
 
-// The whole core. A file that only enqueues needs just its backend's writer header.
+// The engine, with handlers. A file that only enqueues needs just its backend's writer header.
 
 #include <outbox/dead_letters.hpp>
 #include <outbox/detail/context.hpp>
 #include <outbox/detail/maintenance.hpp>
 #include <outbox/detail/relay_threads.hpp>
+#include <outbox/detail/reporting.hpp>
 #include <outbox/handlers.hpp>
 #include <outbox/health.hpp>
 #include <outbox/memory_backend.hpp>

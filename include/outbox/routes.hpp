@@ -3,6 +3,7 @@
 #include <outbox/detail/registration.hpp>
 #include <outbox/detail/scans.hpp>
 #include <outbox/force.hpp>
+#include <outbox/snapshot.hpp>
 
 #include <thread>
 
@@ -47,9 +48,14 @@ public:
         }
     }
 
-    /// Also discards its held messages. What only this route matched stays in the log for the next route that matches
-    /// it.
-    void remove(std::string_view route, const std::stop_token& stop = {}) {
+    /// Throws `NeedsForce` if it has undelivered messages. Forced, it discards those that are held; what only this
+    /// route matched stays in the log for the next route that matches it.
+    void remove(std::string_view route, Force force = Force::no, const std::stop_token& stop = {}) {
+        const auto snapshot = take_snapshot(*backend_, {}, stop);
+        for (const auto& one : snapshot.routes) {
+            if (one.name != route || force == Force::yes || (one.backlog == 0 && one.held_lanes == 0)) continue;
+            throw NeedsForce{"route " + one.name + " has messages that it has not delivered: force it to give them up"};
+        }
         for (bool done = false; !done;) {
             const auto catalog = backend_->catalog(stop);
             done = backend_->swap_readers(catalog, {}, detail::readers_of(catalog, route), stop);

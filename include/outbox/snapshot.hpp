@@ -1,5 +1,6 @@
 #pragma once
 
+#include <outbox/detail/reporting.hpp>
 #include <outbox/detail/scans.hpp>
 #include <outbox/health.hpp>
 

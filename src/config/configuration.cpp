@@ -125,6 +125,8 @@ Configuration::Configuration(std::string_view text, const Factories& factories, 
     }
     const auto all_routes = root.child("routes");
     for (const auto& name : all_routes.names()) read_route(name, all_routes.child(name));
+    if (routes.empty() && !parts_.default_route.empty())
+        read_route(parts_.default_route, all_routes.child(parts_.default_route));
 
     // First, as a misspelt key is the likeliest cause of any other fault.
     document.refuse_unknown_keys();

@@ -17,16 +17,15 @@ config::Configuration read(const Arguments& arguments, config::Parts parts,
                            const config::Factory<OutboxBackend>& postgres) {
     const config::Factories factories{{postgres, config::redis()}, {config::kafka(), config::streams()}};
     if (!arguments.schema.empty()) parts.environment["OUTBOX_POSTGRES_SCHEMA"] = arguments.schema;
-    if (arguments.config.empty()) return {R"({"routes": {"kafka": {}}})", factories, parts};
+    parts.default_route = "kafka";
+    if (arguments.config.empty()) return {"{}", factories, parts};
     return config::Configuration::from_file(arguments.config, factories, parts);
 }
 
 }  // namespace
 
 config::Configuration configure(const Arguments& arguments, config::Parts parts) {
-    auto configuration = read(arguments, std::move(parts), config::postgres());
-    if (configuration.routes.empty()) configuration.routes.push_back({"kafka", "kafka", {}});
-    return configuration;
+    return read(arguments, std::move(parts), config::postgres());
 }
 
 config::Configuration configure_to_inspect(const Arguments& arguments) {

@@ -120,14 +120,7 @@ Exit rewind_route(const Arguments& arguments) {
 }
 
 Exit remove_route(const Arguments& arguments) {
-    const auto store = open_store(arguments);
-    const auto snapshot = take_snapshot(*store, {});
-    for (const auto& route : snapshot.routes) {
-        detail::require(
-            route.name != arguments.route || arguments.force || (route.backlog == 0 && route.held_lanes == 0),
-            "route " + route.name, "has messages that it has not delivered: add --force to give them up");
-    }
-    Routes{store}.remove(arguments.route.value());
+    Routes{open_store(arguments)}.remove(arguments.route.value(), Force{arguments.force});
     return changed(arguments, "removed");
 }
 

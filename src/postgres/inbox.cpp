@@ -116,6 +116,7 @@ bool PostgresInbox::handle(const std::string& name, const std::string& id,
                            const std::function<void(pqxx::dbtransaction&)>& effects,
                            const std::stop_token& stop) const {
     std::exception_ptr failure;
+    bool outlasted = false;
     bool first = false;
     try {
         first = parts_->pool.use(stop, [&](Parts::Link& link) {
@@ -125,16 +126,20 @@ bool PostgresInbox::handle(const std::string& name, const std::string& id,
             const std::stop_callback interrupt{stop, [&] {
                                                    if (copy) shutdown(fileno(copy.get()), SHUT_RDWR);
                                                }};
+            const auto started = std::chrono::steady_clock::now();
             try {
                 return parts_->transact(link, name, id, effects);
             } catch (...) {
                 failure = std::current_exception();
             }
+            outlasted = std::chrono::steady_clock::now() - started >= parts_->options.long_transaction;
             // It is the handler's failure only if the connection still works.
             pqxx::nontransaction{link.connection}.exec("SELECT");
             return false;
         });
     } catch (const std::exception& error) {
+        if (outlasted)
+            throw StoreError{"PostgreSQL ended the handler's transaction, which lasted longer than long_transaction"};
         throw Unavailable{"PostgreSQL: " + Parts::primary_message(error)};
     }
     if (failure) std::rethrow_exception(failure);

@@ -46,9 +46,9 @@ void Client::pause(int failures, const std::stop_token& stop) {
 }
 
 std::unique_ptr<Connection> Client::open(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop) const {
-    auto stream = connect_socket(endpoint, std::chrono::steady_clock::now() + options_.connect_timeout, stop);
-    if (tls_) stream = tls_->secure(std::move(stream), endpoint.host, options_.connect_timeout, stop);
-    auto connection = std::make_unique<Connection>(std::move(stream), endpoint, options_.connect_timeout);
+    auto transport = connect_socket(endpoint, std::chrono::steady_clock::now() + options_.connect_timeout, stop);
+    if (tls_) transport = tls_->secure(std::move(transport), endpoint.host, options_.connect_timeout, stop);
+    auto connection = std::make_unique<Connection>(std::move(transport), endpoint, options_.connect_timeout);
 
     auto login = sentinel ? Credentials{} : url_.credentials;
     if (const auto& provider = sentinel ? options_.sentinel_credentials : options_.credentials) {

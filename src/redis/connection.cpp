@@ -20,8 +20,8 @@ void encode(const RedisWords& command, std::string& out) {
 
 }  // namespace
 
-Connection::Connection(std::unique_ptr<Stream> stream, Endpoint endpoint, Duration first_timeout)
-    : timeout{first_timeout}, stream_{std::move(stream)}, endpoint_{std::move(endpoint)} {}
+Connection::Connection(std::unique_ptr<Transport> transport, Endpoint endpoint, Duration first_timeout)
+    : timeout{first_timeout}, transport_{std::move(transport)}, endpoint_{std::move(endpoint)} {}
 
 std::vector<Reply> Connection::run(std::span<const RedisWords> commands, const std::stop_token& stop) {
     std::string request;
@@ -37,7 +37,7 @@ std::vector<Reply> Connection::run(std::span<const RedisWords> commands, const s
         encode(command, request);
         wanted.push_back(true);
     }
-    stream_->write(request, timeout, stop);
+    transport_->write(request, timeout, stop);
     std::vector<Reply> replies;
     for (const bool keep : wanted) {
         auto reply = receive(std::chrono::steady_clock::now() + timeout, stop);
@@ -97,7 +97,7 @@ std::optional<Reply> Connection::receive(Cutoff deadline, const std::stop_token&
                                          " does not speak Redis's protocol: ", detail::printable(reader_->errstr))};
         }
         if (reply != nullptr) return Reply{reply};
-        const auto size = stream_->read(buffer_, deadline, stop);
+        const auto size = transport_->read(buffer_, deadline, stop);
         if (size == 0) return std::nullopt;
         redisReaderFeed(reader_.get(), buffer_.data(), size);
         // A long reply may take its time, as long as it keeps coming.

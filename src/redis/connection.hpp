@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reply.hpp"
-#include "stream.hpp"
+#include "transport.hpp"
 
 #include <outbox/redis/command.hpp>
 
@@ -26,10 +26,10 @@ private:
     std::shared_ptr<const Endpoint> ask_;
 };
 
-/// Commands and replies on one stream. Calls throw `StoreError`, after which it must be dropped.
+/// Commands and replies on one transport. Calls throw `StoreError`, after which it must be dropped.
 class Connection {
 public:
-    Connection(std::unique_ptr<Stream> stream, Endpoint endpoint, Duration timeout);
+    Connection(std::unique_ptr<Transport> transport, Endpoint endpoint, Duration timeout);
 
     /// Sends the commands together, and returns a reply for each, errors too. Throws `TryAgain` for those that call for
     /// it.
@@ -63,7 +63,7 @@ public:
 private:
     void check_redirection(const Reply& reply) const;
 
-    std::unique_ptr<Stream> stream_;
+    std::unique_ptr<Transport> transport_;
     Endpoint endpoint_;
     std::unique_ptr<redisReader, decltype(&redisReaderFree)> reader_{redisReaderCreate(), redisReaderFree};
     std::vector<char> buffer_ = std::vector<char>(65536);

@@ -15,18 +15,24 @@ namespace outbox::redis {
 
 inline constexpr int format = 1;
 
+inline bool has_hash_tag(std::string_view key) {
+    const auto open = key.find('{');
+    const auto close = key.find('}', open);
+    return close != std::string_view::npos && close > open + 1;
+}
+
+/// Keys that start with this are in the slot of `name`.
+inline std::string tagged(const std::string& name) { return has_hash_tag(name) ? name : '{' + name + '}'; }
+
 struct Keys {
     /// Throws `ConfigError`.
     explicit Keys(const std::string& prefix) {
-        const auto open = prefix.find('{');
-        const auto close = prefix.find('}', open);
-        const bool tagged = close != std::string::npos && close > open + 1;
-        detail::require(tagged || (!prefix.empty() && prefix.find_first_of("{}") == std::string::npos), "prefix",
-                        "must be a name such as outbox, or hold a hash tag as {shop}:outbox does");
+        detail::require(has_hash_tag(prefix) || (!prefix.empty() && prefix.find_first_of("{}") == std::string::npos),
+                        "prefix", "must be a name such as outbox, or hold a hash tag as {shop}:outbox does");
         // In the order that the scripts take them.
         for (const auto* name : {"state", "log", "entries", "dedup", "dedup_expiry", "held", "attempts", "queues",
-                                 "heads", "schedule", "dead", "scheduled", "timers", "timer_of", "deadlines"}) {
-            all.push_back(detail::cat(tagged ? prefix : '{' + prefix + '}', ":", name));
+                                 "heads", "lanes", "dead", "scheduled", "timers", "timer_of", "deadlines"}) {
+            all.push_back(detail::cat(tagged(prefix), ":", name));
         }
     }
 

@@ -1,4 +1,4 @@
-#include "stream.hpp"
+#include "transport.hpp"
 
 #include <hiredis/hiredis.h>
 #include <netinet/in.h>
@@ -12,7 +12,7 @@ namespace outbox::redis {
 namespace {
 
 /// hiredis resolves and connects. Its own reads and writes would block past a stop, and raise SIGPIPE.
-class Socket final : public Stream {
+class Socket final : public Transport {
 public:
     Socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop)
         : name_{endpoint.text()}, context_{redisConnectNonBlock(endpoint.host.c_str(), endpoint.port), redisFree} {
@@ -64,7 +64,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop) {
+std::unique_ptr<Transport> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop) {
     return std::make_unique<Socket>(endpoint, deadline, stop);
 }
 

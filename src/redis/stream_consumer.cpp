@@ -79,11 +79,11 @@ std::vector<PoisonEntry> RedisStreamConsumer::poison(std::size_t limit) const {
 }
 
 bool RedisStreamConsumer::replay(const std::string& stream, const std::string& entry) {
-    return parts_->group.change_poison(stream, entry, {"replay"}, {});
+    return parts_->group.settle(stream, entry, {"replay"}, {});
 }
 
 bool RedisStreamConsumer::discard(const std::string& stream, const std::string& entry) {
-    return parts_->group.change_poison(stream, entry, {"discard"}, {});
+    return parts_->group.settle(stream, entry, {"discard"}, {});
 }
 
 }  // namespace outbox

@@ -1,5 +1,7 @@
 #include "stream_group.hpp"
 
+#include "layout.hpp"
+
 #include <set>
 
 namespace outbox::redis {
@@ -7,16 +9,8 @@ namespace {
 
 std::string milliseconds(Duration time) { return std::to_string(time / std::chrono::milliseconds{1}); }
 
-bool has_hash_tag(std::string_view key) {
-    const auto open = key.find('{');
-    const auto close = key.find('}', open);
-    return close != std::string_view::npos && close > open + 1;
-}
-
 /// In the stream's slot.
-std::string reasons_key(const std::string& stream) {
-    return (has_hash_tag(stream) ? stream : '{' + stream + '}') + ":poison";
-}
+std::string reasons_key(const std::string& stream) { return tagged(stream) + ":poison"; }
 
 void validate(const StreamConsumerOptions& options) {
     using detail::require;
@@ -116,13 +110,13 @@ std::size_t StreamGroup::trim(const std::string& stream, std::string& from, Cuto
     return count;
 }
 
-bool StreamGroup::change_poison(const std::string& stream, const std::string& entry, const RedisWords& action,
-                                const std::stop_token& stop) {
+bool StreamGroup::settle(const std::string& stream, const std::string& entry, const RedisWords& action,
+                         const std::stop_token& stop) {
     detail::require(StreamId::parse(entry).text() == entry, "the entry " + detail::quote(entry),
                     "must look like 1700000000000-0");
     RedisWords arguments{options.group, options.consumer, options.poison_consumer, entry};
     arguments.insert(arguments.end(), action.begin(), action.end());
-    return run(poison_script_, {stream, reasons_key(stream)}, arguments, stop).number() == 1;
+    return run(settle_script_, {stream, reasons_key(stream)}, arguments, stop).number() == 1;
 }
 
 std::vector<PoisonEntry> StreamGroup::poison(const std::string& stream, std::size_t limit) {

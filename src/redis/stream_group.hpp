@@ -42,9 +42,9 @@ public:
     /// Trims until `until`, and says how many. `from` is where the next call should start.
     std::size_t trim(const std::string& stream, std::string& from, Cutoff until, const std::stop_token& stop);
 
-    /// `action` is that of stream_poison.lua.
-    bool change_poison(const std::string& stream, const std::string& entry, const RedisWords& action,
-                       const std::stop_token& stop);
+    /// `action` is that of stream_settle.lua.
+    bool settle(const std::string& stream, const std::string& entry, const RedisWords& action,
+                const std::stop_token& stop);
 
     std::vector<PoisonEntry> poison(const std::string& stream, std::size_t limit);
 
@@ -56,7 +56,7 @@ private:
               const std::stop_token& stop);
 
     const std::string claim_script_ = draining_script(lua::stream_claim);
-    const std::string poison_script_ = draining_script(lua::stream_poison);
+    const std::string settle_script_ = draining_script(lua::stream_settle);
     const std::string trim_script_ = draining_script(lua::stream_trim);
 };
 

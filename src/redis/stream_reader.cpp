@@ -106,6 +106,8 @@ void StreamReader::judge(const Result& result, const Origin& origin) {
     const auto wait = [&](int attempts, Duration delay) {
         backlog_.wait(result.entry->lane, origin.place, attempts, clock_.now() + delay);
     };
+    // A suspect that was charged beforehand has shown that it causes no crash.
+    if (on_trial_ && result.outcome != Outcome::retry && result.outcome != Outcome::rejected) failed_.push_back(origin);
     if (result.outcome == Outcome::skipped) return wait(origin.attempts, {});
     if (result.outcome == Outcome::later)
         return wait(origin.attempts, std::clamp<Duration>(result.delay, {}, std::chrono::years{100}));
@@ -139,8 +141,8 @@ std::vector<Reply> StreamReader::exchange(std::vector<RedisWords> commands, cons
     for (; !condemned_.empty(); condemned_.pop_back()) {
         const auto& [origin, reason] = condemned_.back();
         const auto& stream = streams_[origin.place.stream];
-        if (group_.change_poison(stream, origin.place.id.text(),
-                                 {"add", std::to_string(std::max(origin.attempts, 0)), reason}, stop)) {
+        if (group_.settle(stream, origin.place.id.text(), {"add", std::to_string(std::max(origin.attempts, 0)), reason},
+                          stop)) {
             tally_.add(&StreamCounts::poisoned);
             sources_[origin.place.stream].has_poison = true;
         }
@@ -148,7 +150,7 @@ std::vector<Reply> StreamReader::exchange(std::vector<RedisWords> commands, cons
     // The counts stay in Redis, for whoever claims these next.
     for (; !failed_.empty(); failed_.pop_back()) {
         const auto& [place, attempts] = failed_.back();
-        group_.change_poison(streams_[place.stream], place.id.text(), {"charge", std::to_string(attempts)}, stop);
+        group_.settle(streams_[place.stream], place.id.text(), {"charge", std::to_string(attempts)}, stop);
     }
     std::vector<RedisWords> all;
     for (std::size_t i = 0; i < streams_.size(); ++i) {
@@ -258,8 +260,7 @@ void StreamReader::fetch(const std::stop_token& stop) {
     if (trial && !batch.entries.empty()) {
         const auto [place, attempts] = origins_.at(batch.entries.front().position);
         try {
-            group_.change_poison(streams_[place.stream], place.id.text(), {"charge", std::to_string(attempts + 1)},
-                                 stop);
+            group_.settle(streams_[place.stream], place.id.text(), {"charge", std::to_string(attempts + 1)}, stop);
         } catch (const StoreError&) {
             origins_.erase(batch.entries.front().position);
             throw;

@@ -1,4 +1,4 @@
-#include "stream.hpp"
+#include "transport.hpp"
 
 #ifdef OUTBOX_REDIS_TLS
 
@@ -18,9 +18,9 @@ std::string openssl_error() {
 }
 
 /// OpenSSL works on buffers in memory, and the socket underneath does all the waiting.
-class Tls final : public Stream {
+class Tls final : public Transport {
 public:
-    Tls(SSL_CTX* context, std::unique_ptr<Stream> socket, const std::string& name, Duration patience,
+    Tls(SSL_CTX* context, std::unique_ptr<Transport> socket, const std::string& name, Duration patience,
         const std::stop_token& stop)
         : socket_{std::move(socket)}, patience_{patience}, ssl_{SSL_new(context), SSL_free} {
         if (!ssl_) throw StoreError{"Redis TLS: out of memory"};
@@ -74,7 +74,7 @@ private:
 
     static constexpr int buffer_size = 65536;
 
-    std::unique_ptr<Stream> socket_;
+    std::unique_ptr<Transport> socket_;
     Duration patience_;
     std::unique_ptr<SSL, decltype(&SSL_free)> ssl_;
     std::array<char, buffer_size> buffer_{};
@@ -99,8 +99,8 @@ TlsContext::TlsContext(const RedisTls& options) : server_name_{options.server_na
     check(SSL_CTX_use_PrivateKey_file(context, options.key_file.c_str(), SSL_FILETYPE_PEM), "tls.key_file");
 }
 
-std::unique_ptr<Stream> TlsContext::secure(std::unique_ptr<Stream> socket, const std::string& host, Duration patience,
-                                           const std::stop_token& stop) const {
+std::unique_ptr<Transport> TlsContext::secure(std::unique_ptr<Transport> socket, const std::string& host,
+                                              Duration patience, const std::stop_token& stop) const {
     return std::make_unique<Tls>(static_cast<SSL_CTX*>(context_.get()), std::move(socket),
                                  server_name_.empty() ? host : server_name_, patience, stop);
 }
@@ -115,8 +115,8 @@ TlsContext::TlsContext(const RedisTls& /*options*/) {
     throw ConfigError{"rediss:// needs outbox to be built with OpenSSL"};
 }
 
-std::unique_ptr<Stream> TlsContext::secure(std::unique_ptr<Stream> /*socket*/, const std::string& /*host*/,
-                                           Duration /*patience*/, const std::stop_token& /*stop*/) const {
+std::unique_ptr<Transport> TlsContext::secure(std::unique_ptr<Transport> /*socket*/, const std::string& /*host*/,
+                                              Duration /*patience*/, const std::stop_token& /*stop*/) const {
     throw ConfigError{"rediss:// needs outbox to be built with OpenSSL"};
 }
 

@@ -37,7 +37,7 @@ public:
         peak_memory_ = std::max(peak_memory_, relay.peak_memory());
         relay.signal(SIGTERM);
         relay.wait();
-        outbox::Routes{store_->connect()}.remove("kafka");
+        outbox::Routes{store_->connect()}.remove("kafka", outbox::Force::yes);
         return sink.check(count_);
     }
 

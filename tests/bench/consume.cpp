@@ -6,7 +6,7 @@
 #include "support/server.hpp"
 
 #include <outbox/deadline_manager.hpp>
-#include <outbox/streams.hpp>
+#include <outbox/redis.hpp>
 
 #include <hiredis/hiredis.h>
 

@@ -1,5 +1,7 @@
 #include "backlog.hpp"
 
+#include "chart.hpp"
+
 #include "benchmarks.hpp"
 #include "debezium.hpp"
 #include "plain_producer.hpp"
@@ -67,10 +69,17 @@ void drain(const Settings& settings) {
     };
     debezium();
     backlog.drain();
-    compare(settings, "drain", "msg/s", [&] { return backlog.drain(); },
-            {{{"debezium", debezium}, {5}},
-             {{"status-table", [&] { return drain_status_table(workload); }}, {5}},
-             {{"producer", [&] { return produce_from_memory(workload); }}, {0.4}}});
+    const auto rates = compare(settings, "drain", "msg/s", [&] { return backlog.drain(); },
+                               {{{"debezium", debezium}, {5}},
+                                {{"status-table", [&] { return drain_status_table(workload); }}, {5}},
+                                {{"producer", [&] { return produce_from_memory(workload); }}, {0.4}}});
+    if (!settings.chart.empty()) {
+        draw_chart(settings.chart, "PostgreSQL to Kafka, messages a second",
+                   {{"outbox", rates[0]},
+                    {"Debezium", rates[1]},
+                    {"a status table", rates[2]},
+                    {"librdkafka alone", rates[3]}});
+    }
     report(settings, "memory", "MB", backlog.peak_megabytes(), "debezium", peer.peak_megabytes(), {0.1, true});
     report(settings, "memory", "MB", backlog.peak_megabytes(), "limit", 64, {1, true});
 }

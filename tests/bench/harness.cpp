@@ -42,14 +42,15 @@ void report(const Settings& settings, const std::string& name, const std::string
     std::cout.flush();
 }
 
-void compare(const Settings& settings, const std::string& name, const std::string& unit,
-             const std::function<double()>& ours, const std::vector<Reference>& references) {
+std::vector<double> compare(const Settings& settings, const std::string& name, const std::string& unit,
+                            const std::function<double()>& ours, const std::vector<Reference>& references) {
     std::vector<Side> sides{{"ours", ours}};
     for (const auto& reference : references) sides.push_back(reference.side);
-    const auto medians = interleave(settings, sides);
+    auto medians = interleave(settings, sides);
     for (std::size_t i = 0; i < references.size(); ++i) {
         report(settings, name, unit, medians[0], references[i].side.name, medians[i + 1], references[i].target);
     }
+    return medians;
 }
 
 }  // namespace bench

@@ -10,6 +10,8 @@ namespace bench {
 struct Settings {
     bool json = false;
     int rounds = 3;
+    /// Where `drain` draws its figures, if anywhere.
+    std::string chart;
     /// Multiplies every size and duration, for a quick look. Only 1 gives the published figures.
     double scale = 1;
 
@@ -41,9 +43,9 @@ std::vector<double> interleave(const Settings& settings, const std::vector<Side>
 void report(const Settings& settings, const std::string& name, const std::string& unit, double ours,
             const std::string& reference, double theirs, Target target);
 
-/// Measures ours against each reference, and reports.
-void compare(const Settings& settings, const std::string& name, const std::string& unit,
-             const std::function<double()>& ours, const std::vector<Reference>& references);
+/// Measures ours against each reference, and reports. Returns the medians, ours first.
+std::vector<double> compare(const Settings& settings, const std::string& name, const std::string& unit,
+                            const std::function<double()>& ours, const std::vector<Reference>& references);
 
 double median(std::vector<double> values);
 

@@ -35,6 +35,7 @@ int main(int argc, char** argv) try {
     CLI::App app{"Measures outbox against its references. docs/performance.md has the method."};
     app.add_option("name", chosen, "What to measure; all but the soak if none")->check(CLI::IsMember(benchmarks));
     app.add_flag("--json", settings.json, "One JSON object a line");
+    app.add_option("--chart", settings.chart, "An SVG file for the figures of drain");
     app.add_option("--rounds", settings.rounds, "Rounds for each median")->check(CLI::Range(1, 99));
     app.add_option("--scale", settings.scale, "Multiplies the sizes")->check(CLI::Range(0.001, 100.0));
     CLI11_PARSE(app, argc, argv);

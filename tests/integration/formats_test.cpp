@@ -5,7 +5,7 @@
 #include "support/server.hpp"
 
 #include <outbox/deadline_manager.hpp>
-#include <outbox/streams.hpp>
+#include <outbox/redis.hpp>
 #include <outbox/testing/run_until_idle.hpp>
 
 using namespace support;

@@ -101,7 +101,7 @@ TEST_CASE_METHOD(InboxFixture, "inbox: a frozen process holds up its successor o
         apply(transaction, "frozen");
         CHECK(inbox.handle("a", "1", [&](auto& next) { apply(next, "successor"); }));
     };
-    CHECK_THROWS_AS(inbox.handle("a", "1", frozen), Unavailable);
+    CHECK_THROWS_WITH(inbox.handle("a", "1", frozen), ContainsSubstring("longer than long_transaction"));
     CHECK(effects() == "successor");
 }
 

@@ -252,7 +252,7 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a removed route's held messages 
     REQUIRE(app.has_dead(1));
     const auto backend = store.connect();
     CHECK(backend->expire(7, {}) == 0);
-    app.box.routes().remove("r");
+    app.box.routes().remove("r", Force::yes);
     CHECK(backend->expire(7, {}) == 7);
     CHECK(backend->expire(7, {}) == 3);
     CHECK(backend->expire(7, {}) == 1);

@@ -2,7 +2,7 @@
 #include "support/proxy.hpp"
 #include "support/server.hpp"
 
-#include <outbox/streams.hpp>
+#include <outbox/redis.hpp>
 
 using namespace support;
 

@@ -140,7 +140,7 @@ TEST_CASE("outboxctl: routes, scheduled messages and the tail") {
     CHECK(tool({"route", "pause", "r"}) == "0 route r is paused\n");
     CHECK(eventually([&] { return tool.json({"route", "list"})[0]["owner"].empty(); }));
     store->commit({{"t"}});
-    CHECK_THAT(tool({"route", "remove", "r"}), ContainsSubstring("--force"));
+    CHECK_THAT(tool({"route", "remove", "r"}), ContainsSubstring("force it"));
     CHECK(tool({"route", "resume", "r"}) == "0 route r is resumed\n");
     CHECK(arrives(*publisher, 3));
     CHECK(tool.shows({"route", "remove", "r"}, "0 route r is removed"));
@@ -192,7 +192,8 @@ TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and a
     environment["OUTBOX_POSTGRES_URL"] = postgres_url(proxy.port());
     const auto file = scratch_file(
         R"({"http": {"listen": "127.0.0.1:0"}, "postgres": {"connect_timeout": "500ms"}, "kafka": {"topic_prefix": "outbox.event."}})");
-    CHECK_THAT(run({"outboxctl", "config", "check", "--config", file}), ContainsSubstring("valid"));
+    CHECK_THAT(run({"outboxctl", "config", "check", "--config", file}, {{"OUTBOX_ROUTES_KAFKA_TOPICS", "a.*,b"}}),
+               ContainsSubstring("a.*,b") && ContainsSubstring("valid"));
     Process relay{{"outboxctl", "relay", "--config", file}, environment};
     const auto http = address_after(relay, "probes are at");
     REQUIRE(says(relay, "cannot start yet"));

@@ -108,7 +108,7 @@ TEST_CASE_METHOD(HandlersFixture, "handlers: an event with no handler is kept an
     CHECK(settle(untaken).held.attempts == 0);
     CHECK(settle(untyped).held.reason == "no handler takes the type \"New\"");
     settle(untaken, 1s);
-CHECK(app.box.snapshot().health.reasons.back() == "route r has parked topic \"unknown\": it has no handler");
+    CHECK(app.box.snapshot().health.reasons.back() == "route r has parked topic \"unknown\": it has no handler");
 
     handlers->on("unknown", journal.handler());
     handlers->on("known", "New", journal.handler());

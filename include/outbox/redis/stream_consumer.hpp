@@ -6,6 +6,7 @@
 #include <outbox/health.hpp>
 #include <outbox/redis/options.hpp>
 #include <outbox/redis/stream_fields.hpp>
+#include <outbox/route.hpp>
 
 namespace outbox {
 

@@ -1,6 +1,6 @@
 -- Starts every script but the plain enqueue. Each names all the keys, so that none runs while the slot is half
 -- moved. docs/formats.md has the layout.
-local state, log, entries, dedup, dedup_expiry, held, attempts, queues, heads, schedule, dead,
+local state, log, entries, dedup, dedup_expiry, held, attempts, queues, heads, lanes, dead,
       scheduled, timers, timer_of, deadlines = unpack(KEYS)
 local call = redis.call
 local time = call('TIME')

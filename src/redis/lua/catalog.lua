@@ -7,7 +7,7 @@ end
 for reader, definition in pairs(fields('reader:')) do
     local lease, from, to = read_lease(reader), '[' .. reader .. ':', '(' .. reader .. ';'
     readers[#readers + 1] = {definition, call('HGET', state, 'checkpoint:' .. reader), lease.expires > now and lease.owner or '',
-                             call('ZLEXCOUNT', schedule, from, to), call('ZLEXCOUNT', dead, from, to),
+                             call('ZLEXCOUNT', lanes, from, to), call('ZLEXCOUNT', dead, from, to),
                              call('HEXISTS', state, 'paused:' .. reader),
                              lease.expires > now and call('HGET', state, 'trouble:' .. reader) or ''}
 end

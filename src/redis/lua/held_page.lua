@@ -24,7 +24,7 @@ if ARGV[4] == 'queued' then
     return {add(starting(queues, reader .. ':', most, from)) and 0 or 1, page}
 end
 local prefix = reader .. ':' .. ARGV[5] .. ' '
-for _, member in ipairs(call('ZRANGE', schedule, '[' .. prefix, '(' .. prefix .. padded(now + 1), 'BYLEX', 'LIMIT', 0, most)) do
+for _, member in ipairs(call('ZRANGE', lanes, '[' .. prefix, '(' .. prefix .. padded(now + 1), 'BYLEX', 'LIMIT', 0, most)) do
     if not add(starting(queues, reader .. ':' .. member:sub(#prefix + 17) .. ':', most - #page)) then return {1, page} end
 end
 return {0, page}

@@ -54,17 +54,17 @@ local function write_held(reader, position, old, about)
 end
 
 -- Derives from each lane's head when the lane is due.
-local function index_lanes(reader, lanes)
-    for lane in pairs(lanes) do
+local function index_lanes(reader, touched)
+    for lane in pairs(touched) do
         local name = reader .. ':' .. lane
         local old = call('HGET', heads, name)
-        if old then call('ZREM', schedule, old) end
+        if old then call('ZREM', lanes, old) end
         local head = starting(queues, name .. ':', 1)[1]
         if head then
             local about = read_held(reader .. ':' .. head:sub(-16))
             local member = reader .. ':' .. about.topic .. ' ' .. padded(about.due) .. lane
             call('HSET', heads, name, member)
-            call('ZADD', schedule, 0, member)
+            call('ZADD', lanes, 0, member)
         elseif old then
             call('HDEL', heads, name)
         end

@@ -2,7 +2,7 @@
 -- PostgreSQL database dump
 --
 
-\restrict OIsejTlR0ZSkHS8FDDRAlPYGgia5ehPn6YBlTc4d6Vf9wg7fnMRcycV7NwkH2iQ
+\restrict NM2bmyMFgqxO96ksxZJWWlMbZPGyDi8LuSroTTpLxl1SqWeQewi0O1vZrvk6aI2
 
 -- Dumped from database version 14.23
 -- Dumped by pg_dump version 14.23
@@ -440,10 +440,7 @@ DECLARE
     touched tid[];
     stuck bytea[] := '{}';
     newly_stuck bytea[];
-    -- Until a vacuum, this walks the index past all that has been moved. So it is asked once.
-    after_due timestamptz := (SELECT min(due_at) FROM "outbox".scheduled);
-    first_due timestamptz := after_due;
-    after_turn bigint := 0;
+    first_due timestamptz := (SELECT min(due_at) FROM "outbox".scheduled);
 BEGIN
     moved := 0;
     IF first_due <= now()
@@ -457,7 +454,7 @@ BEGIN
                              sum(coalesce(length(key), 0) + coalesce(length(payload), 0) + length(headers))
                                  OVER (ORDER BY due_at, turn ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
                       FROM "outbox".scheduled
-                      WHERE due_at <= now() AND (due_at, turn) > (after_due, after_turn)
+                      WHERE due_at <= now()
                         AND (cardinality(stuck) = 0
                              OR topic::bytea || ' ' || coalesce(key, uuid_send(id)) NOT IN (SELECT unnest(stuck)))
                       ORDER BY due_at, turn LIMIT most) AS due
@@ -468,10 +465,6 @@ BEGIN
                         SELECT ctid FROM "outbox".scheduled WHERE ctid = ANY (touched) FOR UPDATE SKIP LOCKED));
                 EXIT WHEN cardinality(newly_stuck) = 0;
                 stuck := stuck || newly_stuck;
-                IF cardinality(newly_stuck) = cardinality(places) THEN
-                    SELECT due_at, turn INTO after_due, after_turn FROM "outbox".scheduled
-                    WHERE ctid = places[cardinality(places)];
-                END IF;
                 places := NULL;
                 EXIT WHEN pg_catalog.clock_timestamp() > now() + interval '2 seconds';
             END LOOP;
@@ -893,7 +886,7 @@ COPY outbox.candidates (owner, readers, expires_at) FROM stdin;
 --
 
 COPY outbox.dedup (topic, key, id, expires_at) FROM stdin;
-t	\\x64	01a2d0f4-be79-7c66-8f22-125c04d48190	2126-01-01 11:24:38.20431+00
+t	\\x64	01a2d0fe-9fc3-7263-a55c-344036181d21	2126-01-01 11:35:25.701891+00
 \.
 
 
@@ -902,11 +895,11 @@ t	\\x64	01a2d0f4-be79-7c66-8f22-125c04d48190	2126-01-01 11:24:38.20431+00
 --
 
 COPY outbox.held (reader, lane, "position", id, enqueued_at, due_at, first_failed_at, last_failed_at, attempts, reason, topic, key, payload, headers) FROM stdin;
-6346811917604457550	5250496090966037073	4	01a2d0f4-be68-7106-8926-c33548b12618	2027-01-01 11:13:50.189616+00	\N	2027-01-01 11:13:50.263879+00	2027-01-01 11:13:50.263879+00	1	no good	t	\\x63	\\x64656164	\\x
-6346811917604457550	5250496090966037073	5	01a2d0f4-be68-77f1-ae56-c447abaa0b30	2027-01-01 11:13:50.189619+00	2027-01-01 11:13:50.263879+00	\N	\N	0		t	\\x63	\\x626568696e642064656164	\\x
-7901143146013057955	6767425094931619416	2	01a2d0f4-be68-79de-ad0b-733413939d92	2027-01-01 11:13:50.189596+00	2027-01-01 11:13:51.226981+00	2027-01-01 11:13:50.264057+00	2027-01-01 11:13:50.264057+00	1	the publisher gave no reason	t	\\x62	\\x7265747279696e67	\\x
-7901143146013057955	6767425094931619416	3	01a2d0f4-be68-75df-928b-75713477058f	2027-01-01 11:13:50.189608+00	2027-01-01 11:13:50.264057+00	\N	\N	0		t	\\x62	\\x626568696e64207265747279696e67	\\x
-7901143146013057955	8154438164107958145	6	01a2d0f4-be68-767b-bc1e-66edc424b208	2027-01-01 11:13:50.189622+00	2027-01-01 11:13:50.264057+00	\N	\N	0		parked	\\x6b	\\x7061726b6564	\\x
+5577858491961070544	6767425094931619416	2	01a2d0fe-9fb6-7564-9c01-8886fcbef189	2027-01-01 11:24:37.690632+00	2027-01-01 11:24:38.666037+00	2027-01-01 11:24:37.736209+00	2027-01-01 11:24:37.736209+00	1	the publisher gave no reason	t	\\x62	\\x7265747279696e67	\\x
+5577858491961070544	6767425094931619416	3	01a2d0fe-9fb6-70ac-b8ec-53a0804f7761	2027-01-01 11:24:37.690641+00	2027-01-01 11:24:37.736209+00	\N	\N	0		t	\\x62	\\x626568696e64207265747279696e67	\\x
+5577858491961070544	8154438164107958145	6	01a2d0fe-9fb6-71cd-a381-c484c2b482ec	2027-01-01 11:24:37.690651+00	2027-01-01 11:24:37.736209+00	\N	\N	0		parked	\\x6b	\\x7061726b6564	\\x
+1947135567954620149	5250496090966037073	4	01a2d0fe-9fb6-7adf-ae32-4dde37ee7477	2027-01-01 11:24:37.690644+00	\N	2027-01-01 11:24:37.737567+00	2027-01-01 11:24:37.737567+00	1	no good	t	\\x63	\\x64656164	\\x
+1947135567954620149	5250496090966037073	5	01a2d0fe-9fb6-78d0-bf26-8f3834f4ff9f	2027-01-01 11:24:37.690646+00	2027-01-01 11:24:37.737567+00	\N	\N	0		t	\\x63	\\x626568696e642064656164	\\x
 \.
 
 
@@ -915,7 +908,7 @@ COPY outbox.held (reader, lane, "position", id, enqueued_at, due_at, first_faile
 --
 
 COPY outbox.inbox (handled_at, handler, id) FROM stdin;
-2027-01-01 11:13:50.347191+00	handler	\\x6964
+2027-01-01 11:24:37.786734+00	handler	\\x6964
 \.
 
 
@@ -924,9 +917,9 @@ COPY outbox.inbox (handled_at, handler, id) FROM stdin;
 --
 
 COPY outbox.lanes (reader, lane, due_at, topic) FROM stdin;
-6346811917604457550	5250496090966037073	infinity	t
-7901143146013057955	8154438164107958145	2027-01-01 11:13:50.264057+00	parked
-7901143146013057955	6767425094931619416	2027-01-01 11:13:51.226981+00	t
+5577858491961070544	8154438164107958145	2027-01-01 11:24:37.736209+00	parked
+5577858491961070544	6767425094931619416	2027-01-01 11:24:38.666037+00	t
+1947135567954620149	5250496090966037073	infinity	t
 \.
 
 
@@ -935,17 +928,17 @@ COPY outbox.lanes (reader, lane, due_at, topic) FROM stdin;
 --
 
 COPY outbox.log ("position", id, enqueued_at, topic, key, payload, headers) FROM stdin;
-1	01a2d0f4-be68-7afa-8899-29a256871ea9	2027-01-01 11:13:50.188468+00	t	\\x61	\\x64656c697665726564	\\x
-2	01a2d0f4-be68-79de-ad0b-733413939d92	2027-01-01 11:13:50.189596+00	t	\\x62	\\x7265747279696e67	\\x
-3	01a2d0f4-be68-75df-928b-75713477058f	2027-01-01 11:13:50.189608+00	t	\\x62	\\x626568696e64207265747279696e67	\\x
-4	01a2d0f4-be68-7106-8926-c33548b12618	2027-01-01 11:13:50.189616+00	t	\\x63	\\x64656164	\\x
-5	01a2d0f4-be68-77f1-ae56-c447abaa0b30	2027-01-01 11:13:50.189619+00	t	\\x63	\\x626568696e642064656164	\\x
-6	01a2d0f4-be68-767b-bc1e-66edc424b208	2027-01-01 11:13:50.189622+00	parked	\\x6b	\\x7061726b6564	\\x
-7	01a2d0f4-be68-72a7-8341-81099bad1704	2027-01-01 11:13:50.189625+00	unrouted	\\x6b	\\x756e726f75746564	\\x
-8	01a2d0f4-be72-7203-a4ba-06c194d37536	2027-01-01 11:13:50.19676+00	t	\\x6c617465	\\x696e206120676170	\\x
-9	01a2d0f4-be79-7c66-8f22-125c04d48190	2027-01-01 11:13:50.205672+00	t	\N	\\x64656c697665726564	\\x
-10	01a2d0f4-bed1-7cea-970c-d78b7d89effb	2027-01-01 11:13:50.293848+00	t	\\x000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff	\\x	\\x0000000168ffffffff000000016800000100000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff
-11	01a2d0f4-bed1-7efe-ae3f-f859183cc4f1	2027-01-01 11:13:50.294967+00	p	\\x6b	\\x706175736564	\\x
+1	01a2d0fe-9fb6-74cd-86ca-08a171e88684	2027-01-01 11:24:37.689739+00	t	\\x61	\\x64656c697665726564	\\x
+2	01a2d0fe-9fb6-7564-9c01-8886fcbef189	2027-01-01 11:24:37.690632+00	t	\\x62	\\x7265747279696e67	\\x
+3	01a2d0fe-9fb6-70ac-b8ec-53a0804f7761	2027-01-01 11:24:37.690641+00	t	\\x62	\\x626568696e64207265747279696e67	\\x
+4	01a2d0fe-9fb6-7adf-ae32-4dde37ee7477	2027-01-01 11:24:37.690644+00	t	\\x63	\\x64656164	\\x
+5	01a2d0fe-9fb6-78d0-bf26-8f3834f4ff9f	2027-01-01 11:24:37.690646+00	t	\\x63	\\x626568696e642064656164	\\x
+6	01a2d0fe-9fb6-71cd-a381-c484c2b482ec	2027-01-01 11:24:37.690651+00	parked	\\x6b	\\x7061726b6564	\\x
+7	01a2d0fe-9fb6-76dc-a62b-41c2034f54e5	2027-01-01 11:24:37.690654+00	unrouted	\\x6b	\\x756e726f75746564	\\x
+8	01a2d0fe-9fbd-7736-b53a-ac5908522634	2027-01-01 11:24:37.696049+00	t	\\x6c617465	\\x696e206120676170	\\x
+9	01a2d0fe-9fc3-7263-a55c-344036181d21	2027-01-01 11:24:37.70291+00	t	\N	\\x64656c697665726564	\\x
+10	01a2d0fe-9ff8-7b37-87ef-e4c3c32917ad	2027-01-01 11:24:37.755486+00	t	\\x000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff	\\x	\\x0000000168ffffffff000000016800000100000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff
+11	01a2d0fe-9ff8-7561-8ece-58d4df9db29e	2027-01-01 11:24:37.756125+00	p	\\x6b	\\x706175736564	\\x
 \.
 
 
@@ -954,10 +947,10 @@ COPY outbox.log ("position", id, enqueued_at, topic, key, payload, headers) FROM
 --
 
 COPY outbox.readers (id, route, generation, partition, partitions, kind, patterns, excluded, high_water, open, parked, intent, owner, expires_at, epoch, serial, paused, trouble) FROM stdin;
-6346811917604457550	r	1	0	2	recording	{t,parked}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	3	f	\N
-7901143146013057955	r	1	1	2	recording	{t,parked}	{}	9	\\x0800	\\x067061726b656404676f6e65	\\x	\N	-infinity	2	3	f	\N
-8142520664796276051	paused	1	0	1	recording	{p}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	1	t	\N
-1	unsettled	1	0	1	kafka	{x}	{}	0	\\x	\\x	\\x010772656365697074050202000001030401c1843d03776879000104	crashed	2027-01-01 11:13:50.327671+00	1	2	f	\N
+9100776046133476599	paused	1	0	1	recording	{p}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	1	t	\N
+5577858491961070544	r	1	1	2	recording	{t,parked}	{}	9	\\x0800	\\x067061726b656404676f6e65	\\x	\N	-infinity	2	3	f	\N
+1947135567954620149	r	1	0	2	recording	{t,parked}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	3	f	\N
+1	unsettled	1	0	1	kafka	{x}	{}	0	\\x	\\x	\\x010772656365697074050202000001030401c1843d03776879000104	crashed	2027-01-01 11:24:37.773768+00	1	2	f	\N
 \.
 
 
@@ -966,9 +959,9 @@ COPY outbox.readers (id, route, generation, partition, partitions, kind, pattern
 --
 
 COPY outbox.scheduled (id, due_at, turn, topic, name, key, payload, headers) FROM stdin;
-01a2d0f4-bed1-7a89-9b8b-a8f5dc4d1a97	2027-01-01 11:13:51.290422+00	1	t	\N	\N	\\x7363686564756c6564	\\x
-01a2d0f4-bee0-71c9-9cde-2275c9fc8961	2027-01-01 11:13:51.304961+00	2	outbox.deadline.order	due	\\x31	\\x37	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003647565
-01a2d0f4-bee0-79d5-ab04-851a87d41dad	2126-01-01 11:24:38.304961+00	3	outbox.deadline.order	far	\\x31	\N	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003666172
+01a2d0fe-9ff8-7436-9161-49a8d1ebf925	2027-01-01 11:24:38.753321+00	1	t	\N	\N	\\x7363686564756c6564	\\x
+01a2d0fe-a000-7703-8588-74f89bb1e33b	2027-01-01 11:24:38.76048+00	2	outbox.deadline.order	due	\\x31	\\x37	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003647565
+01a2d0fe-a000-7d84-b793-8eae2156ef4d	2126-01-01 11:35:25.76048+00	3	outbox.deadline.order	far	\\x31	\N	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003666172
 \.
 
 
@@ -985,7 +978,7 @@ t	1	{0,1,0}	4	\N
 -- Name: barrier; Type: SEQUENCE SET; Schema: outbox; Owner: -
 --
 
-SELECT pg_catalog.setval('outbox.barrier', 1, false);
+SELECT pg_catalog.setval('outbox.barrier', 1, true);
 
 
 --
@@ -1148,5 +1141,5 @@ REVOKE ALL ON FUNCTION outbox.repair_sequence() FROM PUBLIC;
 -- PostgreSQL database dump complete
 --
 
-\unrestrict OIsejTlR0ZSkHS8FDDRAlPYGgia5ehPn6YBlTc4d6Vf9wg7fnMRcycV7NwkH2iQ
+\unrestrict NM2bmyMFgqxO96ksxZJWWlMbZPGyDi8LuSroTTpLxl1SqWeQewi0O1vZrvk6aI2
 

@@ -1,7 +1,6 @@
 #include "relay_one.hpp"
 
 #include <outbox/redis.hpp>
-#include <outbox/streams.hpp>
 
 int main() try {
     const outbox::RedisOptions options{.url = variable("OUTBOX_REDIS_URL"), .prefix = new_name()};

@@ -84,10 +84,7 @@ DECLARE
     touched tid[];
     stuck bytea[] := '{}';
     newly_stuck bytea[];
-    -- Until a vacuum, this walks the index past all that has been moved. So it is asked once.
-    after_due timestamptz := (SELECT min(due_at) FROM @schema@.scheduled);
-    first_due timestamptz := after_due;
-    after_turn bigint := 0;
+    first_due timestamptz := (SELECT min(due_at) FROM @schema@.scheduled);
 BEGIN
     moved := 0;
     IF first_due <= now()
@@ -101,7 +98,7 @@ BEGIN
                              sum(coalesce(length(key), 0) + coalesce(length(payload), 0) + length(headers))
                                  OVER (ORDER BY due_at, turn ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
                       FROM @schema@.scheduled
-                      WHERE due_at <= now() AND (due_at, turn) > (after_due, after_turn)
+                      WHERE due_at <= now()
                         AND (cardinality(stuck) = 0
                              OR topic::bytea || ' ' || coalesce(key, uuid_send(id)) NOT IN (SELECT unnest(stuck)))
                       ORDER BY due_at, turn LIMIT most) AS due
@@ -112,10 +109,6 @@ BEGIN
                         SELECT ctid FROM @schema@.scheduled WHERE ctid = ANY (touched) FOR UPDATE SKIP LOCKED));
                 EXIT WHEN cardinality(newly_stuck) = 0;
                 stuck := stuck || newly_stuck;
-                IF cardinality(newly_stuck) = cardinality(places) THEN
-                    SELECT due_at, turn INTO after_due, after_turn FROM @schema@.scheduled
-                    WHERE ctid = places[cardinality(places)];
-                END IF;
                 places := NULL;
                 EXIT WHEN pg_catalog.clock_timestamp() > now() + interval '2 seconds';
             END LOOP;

@@ -14,12 +14,12 @@ namespace outbox::redis {
 
 /// Bytes to and from a server. Every wait has a limit and ends on a stop request, and no write raises SIGPIPE.
 /// Calls throw `StoreError`.
-class Stream {
+class Transport {
 public:
-    Stream() = default;
-    Stream(const Stream&) = delete;
-    Stream& operator=(const Stream&) = delete;
-    virtual ~Stream() = default;
+    Transport() = default;
+    Transport(const Transport&) = delete;
+    Transport& operator=(const Transport&) = delete;
+    virtual ~Transport() = default;
 
     /// Gives up if the server takes nothing for `patience`.
     virtual void write(std::string_view bytes, Duration patience, const std::stop_token& stop) = 0;
@@ -27,7 +27,7 @@ public:
     virtual std::size_t read(std::span<char> into, Cutoff deadline, const std::stop_token& stop) = 0;
 };
 
-std::unique_ptr<Stream> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop);
+std::unique_ptr<Transport> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop);
 
 /// Certificates and keys, loaded once. Thread-safe.
 class TlsContext {
@@ -35,8 +35,8 @@ public:
     /// Throws `ConfigError`, also in a build without OpenSSL.
     explicit TlsContext(const RedisTls& options);
 
-    [[nodiscard]] std::unique_ptr<Stream> secure(std::unique_ptr<Stream> socket, const std::string& host,
-                                                 Duration patience, const std::stop_token& stop) const;
+    [[nodiscard]] std::unique_ptr<Transport> secure(std::unique_ptr<Transport> socket, const std::string& host,
+                                                    Duration patience, const std::stop_token& stop) const;
 
 private:
     std::shared_ptr<void> context_;
