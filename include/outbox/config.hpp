@@ -74,7 +74,7 @@ private:
     template <class Product>
     struct Recipe {
         bool configured = false;
-        typename Factory<Product>::Make make;
+        std::function<std::shared_ptr<Product>()> make;
     };
 
     template <class Product>

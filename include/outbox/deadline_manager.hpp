@@ -60,17 +60,16 @@ public:
     /// Through a `RedisTransaction`, a `RedisWriter`, a `MemoryBackend` or its transaction, which give the id; or
     /// through `PostgresStatements` or `RedisCommands`, which give the statement. A value becomes the payload.
     template <class Writer, class... Value>
-    auto schedule(Writer& writer, Deadline deadline, const Value&... payload) const {
-        ((deadline.payload = converter_.encode(payload)), ...);
-        return writer.schedule(deadline);
+    auto schedule(Writer& writer, const Deadline& deadline, const Value&... payload) const {
+        return writer.schedule(with(deadline, payload...));
     }
 
     /// Through a `PostgresWriter`.
     template <class Writer, class Transaction, class... Value>
         requires requires(const Writer& writer, Transaction& transaction) { writer.schedule(transaction, Deadline{}); }
-    Uuid schedule(const Writer& writer, Transaction& transaction, Deadline deadline, const Value&... payload) const {
-        ((deadline.payload = converter_.encode(payload)), ...);
-        return writer.schedule(transaction, deadline);
+    Uuid schedule(const Writer& writer, Transaction& transaction, const Deadline& deadline,
+                  const Value&... payload) const {
+        return writer.schedule(transaction, with(deadline, payload...));
     }
 
     /// Throws `Reject` if there is none, or it does not fit.
@@ -85,6 +84,14 @@ private:
         std::mutex mutex;
         std::set<std::string> types;
     };
+
+    static Deadline with(Deadline deadline) { return deadline; }
+
+    template <class Value>
+    [[nodiscard]] Deadline with(Deadline deadline, const Value& payload) const {
+        deadline.payload = converter_.encode(payload);
+        return deadline;
+    }
 
     static std::string topic_for(const std::string& type) {
         detail::require(detail::is_legal_scope_type(type), "the type of scope " + detail::quote(type),

@@ -47,7 +47,7 @@ Duration parse_duration(std::string_view text, std::string_view field) {
 
 std::size_t parse_size(std::string_view text, std::string_view field) {
     const auto count = bytes_in(text);
-    detail::require(count.has_value(), field, "must be a size, such as 4096, \"64KB\" or \"8MiB\"");
+    detail::require(count.has_value(), field, R"(must be a size, such as 4096, "64KB" or "8MiB")");
     return static_cast<std::size_t>(count.value_or(0));
 }
 
@@ -140,7 +140,7 @@ bool Section::read(const std::string& key, std::vector<std::string>& into) const
         for (const auto part : std::views::split(text, ',')) into.emplace_back(part.begin(), part.end());
         return true;
     }
-    constexpr std::string_view rule = "must be a list of texts, such as [\"a\", \"b\"]";
+    constexpr std::string_view rule = R"(must be a list of texts, such as ["a", "b"])";
     given->expect(given->value.is_array(), rule);
     for (const auto& item : given->value) into.push_back(given->text(item, rule));
     return true;
@@ -151,7 +151,7 @@ bool Section::read(const std::string& key, std::map<std::string, std::string>& i
     const auto given = find(key);
     if (!given) return false;
     const auto add = [&](const Given& from) {
-        constexpr std::string_view rule = "must be an object of plain values, such as {\"name\": \"value\"}";
+        constexpr std::string_view rule = R"(must be an object of plain values, such as {"name": "value"})";
         const auto object = from.typed();
         from.expect(object.is_object(), rule);
         for (const auto& [name, value] : object.items())

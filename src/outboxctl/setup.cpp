@@ -59,7 +59,8 @@ std::optional<Timestamp> parse_time(const std::optional<std::string>& text, Outb
     if (*rest != '\0') {
         rest = *rest == 'T' || *rest == ' ' ? strptime(rest + 1, "%T", &parts) : nullptr;
         if (rest != nullptr && *rest == '.') {
-            for (Duration digit{100'000}; *++rest >= '0' && *rest <= '9'; digit /= 10)
+            ++rest;
+            for (Duration digit{100'000}; *rest >= '0' && *rest <= '9'; digit /= 10, ++rest)
                 fraction += digit * (*rest - '0');
         }
         if (rest != nullptr) rest = strptime(rest, "%z", &parts);

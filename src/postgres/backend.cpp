@@ -298,7 +298,7 @@ Page PostgresBackend::scheduled(const ScheduledQuery& query, const Budget& budge
                           {budget.messages, budget.bytes, budget.bodies, query.after_due.time_since_epoch().count(),
                            query.after_position},
                           stop);
-    Page page{rows.map(entry_of), rows.result};
+    Page page{rows.map([](Row& row) { return entry_of(row); }), rows.result};
     page.truncated = budget.spent_by(page.entries);
     return page;
 }

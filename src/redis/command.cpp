@@ -33,7 +33,9 @@ RedisCommands::RedisCommands(const std::string& prefix, const RedisEnqueueOption
     : intake_{options.max_message_bytes, options.add_headers},
       keys_{redis::Keys{prefix}.all},
       plain_{"EVAL", redis::writer_script(lua::enqueue), "3", keys_[0], keys_[1], keys_[2]},
-      admitting_{call(lua::admit, {std::to_string(options.dedup_window.count())})} {
+      // While a slot moves, a command is served only if all the keys that it names exist.
+      deduplicating_{call(lua::admit, {std::to_string(options.dedup_window.count())}, 5)},
+      scheduling_{call(lua::admit, {deduplicating_.back()})} {
     detail::require_duration(options.dedup_window, "dedup_window");
 }
 
@@ -60,8 +62,10 @@ RedisCommand RedisCommands::reschedule(const Uuid& id, const Due& due) const {
 RedisCommand RedisCommands::batch(std::span<const Message> messages) const {
     if (messages.size() > max_batch_messages)
         throw InvalidMessage{"a batch is over 10,000 messages: enqueue it in several calls"};
-    const bool plain = std::ranges::none_of(messages, [](const auto& one) { return one.dedup_key || one.due; });
-    RedisCommand command{plain ? plain_ : admitting_, Uuid::generate(messages.size())};
+    const bool timed = std::ranges::any_of(messages, [](const auto& one) { return one.due.has_value(); });
+    const bool plain =
+        !timed && std::ranges::none_of(messages, [](const auto& one) { return one.dedup_key.has_value(); });
+    RedisCommand command{plain ? plain_ : timed ? scheduling_ : deduplicating_, Uuid::generate(messages.size())};
     auto& words = command.words;
     for (std::size_t i = 0; i < messages.size(); ++i) {
         const auto& message = messages[i];
@@ -76,9 +80,10 @@ RedisCommand RedisCommands::batch(std::span<const Message> messages) const {
     return command;
 }
 
-RedisWords RedisCommands::call(std::string_view script, const RedisWords& arguments) const {
-    RedisWords words{"EVAL", redis::writer_script(lua::base, script), std::to_string(keys_.size())};
-    words.insert(words.end(), keys_.begin(), keys_.end());
+RedisWords RedisCommands::call(std::string_view script, const RedisWords& arguments, std::size_t keys) const {
+    const auto named = std::span{keys_}.first(std::min(keys, keys_.size()));
+    RedisWords words{"EVAL", redis::writer_script(lua::base, script), std::to_string(named.size())};
+    words.insert(words.end(), named.begin(), named.end());
     words.insert(words.end(), arguments.begin(), arguments.end());
     return words;
 }

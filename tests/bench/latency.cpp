@@ -53,7 +53,7 @@ std::vector<double> latencies(const Insert& insert, double rate, std::size_t cou
 }  // namespace
 
 void latency(const Settings& settings) {
-    support::PostgresStore store;
+    const support::PostgresStore store;
     const support::Process relay{{"outboxctl", "relay"}, store.environment()};
     const outbox::PostgresWriter writer{{.schema = store.options.schema}};
     const Insert ours = [&](pqxx::work& transaction, const auto& message) { writer.enqueue(transaction, message); };

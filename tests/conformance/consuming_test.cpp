@@ -175,6 +175,7 @@ TEST_CASE("deadlines: 50,000 due at one instant all fire, and the 10,000 of one 
     Journal hot;
     Journal rest;
     std::vector<Deadline> all;
+    all.reserve(50'000);
     const auto instant = store->connect()->stats({}).now;
     for (int i = 0; i < 50'000; ++i)
         all.push_back({"n", {"order", i % 5 == 0 ? "hot" : std::to_string(i)}, instant, std::to_string(i / 5)});

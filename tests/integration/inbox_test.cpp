@@ -115,7 +115,7 @@ TEST_CASE_METHOD(InboxFixture, "inbox: losing its connection costs no attempt an
         proxy.cut();
         transaction.exec("SELECT pg_sleep(2)");
     }));
-    Instance app{store.connect(), handlers, {.max_attempts = 1}};
+    const Instance app{store.connect(), handlers, {.max_attempts = 1}};
     store.commit({{"t"}});
     CHECK(eventually([&] { return effects() == "a"; }));
     CHECK(app.seen->dead == 0);

@@ -219,7 +219,7 @@ TEST_CASE_METHOD(TwoSessionsFixture,
     const auto commit = [&] { return backend->commit(fence, {{.cursor = {99}}}, give_up.get_token()); };
 
     SECTION("the takeover is under way when the write starts") {
-        one("BEGIN; SELECT @.heartbeat('new', '1 hour', '{}', '{1}')");
+        one("BEGIN; SELECT @.heartbeat('new', '1 hour', '{}', '{1}', '{}', '{}')");
         auto written = std::async(std::launch::async, commit);
         CHECK(eventually([&] { return two("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0"; }));
         one("COMMIT");
@@ -247,7 +247,7 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: repair frees a lane whose dead h
 
 TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a removed route's held messages are cleared away in batches") {
     publisher->script(failing("0", Outcome::rejected));
-    Instance app{store.connect(), publisher};
+    const Instance app{store.connect(), publisher};
     store.commit(messages("t", "k", numbers(0, 10)));
     REQUIRE(app.has_dead(1));
     const auto backend = store.connect();

@@ -212,7 +212,7 @@ TEST_CASE_METHOD(StreamsFixture, "streams: a deleted stream is rebuilt and trimm
     add("k", {"after"});
     CHECK(journal.await(1) == Strings{"after"});
     CHECK(eventually([&] { return consumer->counts().lost == 2; }));
-    CHECK(consumer->counts().rebuilt == (deleted ? 1 : 0));
+    CHECK(consumer->counts().rebuilt == (deleted ? 1U : 0U));
     CHECK(nothing_pending());
     CHECK(eventually([&] { return consumer->health().status == Health::Status::up; }));
     CHECK(seen->logged("trimmed or deleted while pending"));

@@ -34,7 +34,7 @@ struct HandlersFixture {
 };
 
 template <class Failure>
-Handler throwing(Failure failure) {
+Handler throwing(const Failure& failure) {
     return [=](const Event&) { throw Failure{failure}; };
 }
 

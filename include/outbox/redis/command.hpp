@@ -65,13 +65,15 @@ public:
 
 private:
     [[nodiscard]] RedisCommand batch(std::span<const Message> messages) const;
-    [[nodiscard]] RedisWords call(std::string_view script, const RedisWords& arguments) const;
+    [[nodiscard]] RedisWords call(std::string_view script, const RedisWords& arguments,
+                                  std::size_t keys = SIZE_MAX) const;
 
     detail::Intake intake_;
     RedisWords keys_;
-    /// How an enqueue starts: the plain one, and the one with deduplication and due times.
+    /// How an enqueue starts: plain, with deduplication, and with due times too.
     RedisWords plain_;
-    RedisWords admitting_;
+    RedisWords deduplicating_;
+    RedisWords scheduling_;
 };
 
 }  // namespace outbox

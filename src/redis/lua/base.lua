@@ -1,5 +1,5 @@
--- Starts every script but the plain enqueue. Each names all the keys, so that none runs while the slot is half
--- moved. docs/formats.md has the layout.
+-- Starts every script but the plain enqueue. The backend's name all the keys, so that none runs while the slot
+-- is half moved. docs/formats.md has the layout.
 local state, log, entries, dedup, dedup_expiry, held, attempts, queues, heads, lanes, dead,
       scheduled, timers, timer_of, deadlines = unpack(KEYS)
 local call = redis.call
