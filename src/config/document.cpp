@@ -35,7 +35,8 @@ public:
     bool parse_error(std::size_t position, const std::string& /*token*/, const json::exception& error) override {
         const auto before = text_.substr(0, std::max<std::size_t>(position, 1) - 1);
         std::string_view why = error.id == 101 ? error.what() : " - a number is too large";
-        why = why.substr(why.find(" - ") + 3);
+        const auto dash = why.find(" - ");
+        why = dash == std::string_view::npos ? "it is empty" : why.substr(dash + 3);
         throw ConfigError{detail::cat("line ", std::ranges::count(before, '\n') + 1, ", column ",
                                       before.size() - before.rfind('\n'), ": ", why.substr(0, why.find("; last read")),
                                       " (it must be JSON, saved as UTF-8)")};

@@ -31,7 +31,12 @@ struct Section::Given {
 
     template <class Number>
     [[nodiscard]] Number whole() const {
-        const auto number = typed();
+        auto number = typed();
+        // As some programs write 20.
+        if (const double value = number.is_number_float() ? number.get<double>() : -1;
+            value >= 0 && value < 1e15 && value == std::floor(value)) {
+            number = static_cast<std::uint64_t>(value);
+        }
         expect(number.is_number_unsigned() && std::in_range<Number>(number.get<std::uint64_t>()),
                detail::cat("must be a whole number from 0 to ", std::numeric_limits<Number>::max()));
         return number;

@@ -190,6 +190,8 @@ TEST_CASE_METHOD(NumberedFixture,
     frozen.signal(SIGSTOP);
 
     const Process successor{command, environment_of(*store)};
+    // On a busy machine the first may have sent everything before it was frozen.
+    REQUIRE(says(successor, "runs here"));
     const auto stored = [backend = store->connect()] { return backend->catalog({}).readers.at(0); };
     REQUIRE(eventually([&] { return stored().cursor == Cursor{sent}; }, 60s));
     const auto before = stored();

@@ -39,7 +39,7 @@ TEST_CASE("config: the environment wins over the file, and the application over 
     const auto breaker = std::make_shared<CircuitBreaker>();
     auto configuration =
         configured(R"({"relay": {"batch_size": 5, "in_flight_bytes": "1MiB"}, /* unused */ "kafka": {"brokers": "b:1"},
-                                        "routes": {"a-b": {"max_attempts": 2, "on_dead": "continue_lane"}}})",
+                                        "routes": {"a-b": {"max_attempts": 2.0, "on_dead": "continue_lane"}}})",
                    {.backend = backend,
                     .publishers = {{"kafka:default", publisher}},
                     .breakers = {{"kafka", breaker}},
@@ -102,7 +102,8 @@ TEST_CASE("config: a mistake is named by its path, and no secret is quoted") {
         {R"({"backend": "redis"})", "OUTBOX_REDIS_URL is not set, nor is redis.url"},
         {std::string(100'000, '['), "nested"},
         {std::string(2'000'000, ' '), "over 1 MiB"},
-        {"", "line 1"}};
+        {"", "line 1, column 1: it is empty"},
+        {R"({"relay": {"batch_size": 2.5}})", "relay.batch_size must be a whole number"}};
     for (const auto& [text, why] : mistakes)
         CHECK_THROWS_WITH(configured(text).make_outbox(), ContainsSubstring(why) && !ContainsSubstring("hunter2"));
     CHECK_THROWS_WITH(configured("{}", {.environment = {{"OUTBOX_POLLER_ENABLED", "maybe"}}}),
