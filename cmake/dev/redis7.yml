@@ -1,5 +1,5 @@
-# The oldest Redis that is supported, for ./dev matrix.
+# For ./dev matrix, and for writing tests/formats: Valkey cannot read the snapshots of later versions.
 channels:
   - conda-forge
 dependencies:
-  - redis-server=7
+  - redis-server=7.2

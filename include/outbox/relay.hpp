@@ -161,7 +161,11 @@ private:
 
     void begin_run() {
         const auto check_lease = [this] {
-            if (context_.now() >= tenure_.get().until) throw StoreError{"its lease could not be renewed in time"};
+            // Another owner may have come and gone while this thread was in the store, and the heartbeat won the lease
+            // back.
+            const auto tenure = tenure_.get();
+            if (context_.now() >= tenure.until || tenure.lease != ledger_->lease())
+                throw StoreError{"its lease could not be renewed in time"};
         };
         const auto report = [this](const std::string& trouble) {
             if (!trouble.empty()) return fail(trouble);
