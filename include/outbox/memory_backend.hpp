@@ -224,6 +224,11 @@ public:
         const auto lock = enter(stop);
         auto* stored = leased(fence.lease);
         if (stored == nullptr || stored->serial != fence.serial) return false;
+        const auto at_hand = [&](const Hold& hold) {
+            return log_.contains(hold.position) || stored->held.contains(hold.position);
+        };
+        if (!std::ranges::all_of(change.hold, at_hand))
+            throw StoreError{"a message that was to be held is no longer in the log"};
         ++stored->serial;
         stored->checkpoint = change.checkpoint;
         for (const auto& release : change.release) stored->held.erase(release.position);

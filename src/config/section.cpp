@@ -33,9 +33,9 @@ struct Section::Given {
     [[nodiscard]] Number whole() const {
         auto number = typed();
         // As some programs write 20.
-        if (const double value = number.is_number_float() ? number.get<double>() : -1;
-            value >= 0 && value < 1e15 && value == std::floor(value)) {
-            number = static_cast<std::uint64_t>(value);
+        if (const double real = number.is_number_float() ? number.get<double>() : -1;
+            real >= 0 && real < 1e15 && real == std::floor(real)) {
+            number = static_cast<std::uint64_t>(real);
         }
         expect(number.is_number_unsigned() && std::in_range<Number>(number.get<std::uint64_t>()),
                detail::cat("must be a whole number from 0 to ", std::numeric_limits<Number>::max()));
