@@ -3,6 +3,7 @@
 // Kafka as others see it. None of this uses the library's own Kafka code.
 
 #include <librdkafka/rdkafka.h>
+#include <cstdint>
 
 #include <functional>
 #include <map>
