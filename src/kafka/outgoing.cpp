@@ -24,15 +24,29 @@ void Outgoing::add(std::span<const Entry> entries, Cutoff now) {
     Chunk& chunk = chunks_.emplace_back(Chunk{{}, entries.size(), now});
     chunk.records.reserve(entries.size());
     unanswered_ += entries.size();
+    // The count must not change within one pass, or a lane could be split between two groups.
+    for (auto& [name, topic] : topics_) topic.partitions = topic.partitions_seen;
     Topic* topic = nullptr;
     for (const auto& entry : entries) {
         if (topic == nullptr || topic->name != entry.topic) {
             topic = &topics_.try_emplace(std::string{entry.topic}, std::string{entry.topic}).first->second;
         }
-        Lane* lane = entry.key ? &lanes_[entry.lane] : nullptr;
-        enqueue(chunk.records.emplace_back(
-            Record{&entry, topic, lane, &chunk, nullptr, entry.key ? lane->submitted++ : 0}));
+        groups_[partition_of(entry, *topic) % groups_.size()].emplace_back(&entry, topic);
     }
+    for (auto& group : groups_) {
+        for (const auto& [entry, its_topic] : group) {
+            Lane* lane = entry->key ? &lanes_[entry->lane] : nullptr;
+            enqueue(chunk.records.emplace_back(
+                Record{entry, its_topic, lane, &chunk, nullptr, entry->key ? lane->submitted++ : 0}));
+        }
+        group.clear();
+    }
+}
+
+std::size_t Outgoing::partition_of(const Entry& entry, const Topic& topic) const {
+    if (!entry.key || entry.key->empty()) return 0;
+    return static_cast<std::size_t>(
+        partitioner_(nullptr, entry.key->data(), entry.key->size(), topic.partitions, nullptr, nullptr));
 }
 
 void Outgoing::forget_idle_lanes() {

@@ -24,7 +24,9 @@ rd_kafka_resp_err_t intercept(rd_kafka_t* client, const rd_kafka_conf_t* /*confi
 /// topic's lock, as this does, so naming a partition that does not exist reliably keeps later records out.
 std::int32_t choose_partition(const rd_kafka_topic_t* topic, const void* key, std::size_t size, std::int32_t partitions,
                               void* partitioner, void* record) {
-    if (key != nullptr && static_cast<Record*>(record)->topic->failed) return partitions;
+    Topic& ours = *static_cast<Record*>(record)->topic;
+    ours.partitions_seen.store(partitions, std::memory_order_relaxed);
+    if (key != nullptr && ours.failed) return partitions;
     return (*static_cast<Partitioner*>(partitioner))(topic, key, size, partitions, nullptr, nullptr);
 }
 

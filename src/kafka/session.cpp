@@ -47,6 +47,7 @@ KafkaSession::KafkaSession(std::shared_ptr<const KafkaOptions> options, SessionC
     : options_{std::move(options)},
       context_{std::move(context)},
       settings_{producer_settings(*options_)},
+      outgoing_{partitioner_of(settings_)},
       task_{context_.wake} {
     if (context_.transactional) {
         make_transactional(settings_, context_.reader);

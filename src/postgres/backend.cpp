@@ -2,6 +2,7 @@
 #include "doorbell.hpp"
 #include "embedded_sql.hpp"
 #include "gap_prover.hpp"
+#include "pages.hpp"
 
 #include <outbox/detail/codec.hpp>
 #include <outbox/postgres/backend.hpp>
@@ -13,6 +14,10 @@ namespace outbox {
 namespace {
 
 using postgres::Bytes;
+using postgres::entry_of;
+using postgres::held_page;
+using postgres::held_page_of;
+using postgres::page_of;
 using postgres::Row;
 using postgres::Rows;
 using postgres::Value;
@@ -24,39 +29,6 @@ std::vector<std::string> lines(std::string_view text) {
     return all;
 }
 
-std::string page_of(std::string_view rows, std::string_view extra_columns = {}) {
-    return postgres::replace_all(postgres::replace_all(std::string{sql::page}, "@rows@", rows), "@columns@",
-                                 extra_columns);
-}
-
-std::string held_page_of(std::string_view rows) {
-    return page_of(rows, ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at, due_at");
-}
-
-Entry entry_of(Row& row) {
-    Entry entry{.position = row.number()};
-    std::ranges::copy(row.bytes().substr(0, entry.id.bytes.size()), entry.id.bytes.begin());
-    entry.enqueued_at = row.time();
-    entry.topic = row.bytes();
-    entry.key = row.maybe_bytes();
-    entry.payload = row.maybe_bytes();
-    entry.headers = row.bytes();
-    return entry;
-}
-
-HeldPage held_page(const Rows& rows, const Budget& budget) {
-    HeldPage page{.memory = rows.result};
-    page.entries = rows.map([&](Row& row) {
-        auto entry = entry_of(row);
-        entry.lane = row.number();
-        page.states.push_back({row.number<int>(), row.flag(), row.text(), row.time(), row.time()});
-        if (!row.next_is_null()) page.states.back().due_at = row.time();
-        return entry;
-    });
-    page.truncated = budget.spent_by(page.entries);
-    return page;
-}
-
 Cursor cursor_of(Row& row) { return {row.number(), detail::decode_ranges(row.bytes())}; }
 
 }  // namespace
@@ -66,8 +38,10 @@ struct PostgresBackend::Parts : postgres::Database {
 
     postgres::GapProver prover{*this};
     postgres::Doorbell doorbell{*this};
-    const std::string read_sql = page_of(sql::log_rows);
-    /// Whether the last page of the log suggests that `small_rows` will do for the next.
+    /// Measuring a page doubles its cost, and is needless while no row is over its even share of the bytes.
+    const std::string measured_read = postgres::packed(page_of(sql::log_rows));
+    const std::string hopeful_read = postgres::packed(sql::log_rows);
+    /// Whether that held for the last page of the log.
     std::atomic<bool> rows_are_small = true;
 
     Rows run_for_heartbeat(std::string_view sql, std::vector<Value> values, const Stop& stop) {
@@ -185,18 +159,22 @@ bool PostgresBackend::commit(const Fence& fence, const Change& change, const Sto
     return rows.only().flag();
 }
 
-Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Stop& stop) {
+Page PostgresBackend::read(const Cursor& cursor, const Budget& offered, const Stop& stop) {
     auto& parts = *parts_;
+    // A page travels as one row, and PostgreSQL limits the size of that.
+    const Budget budget{offered.messages, std::min(offered.bytes, std::size_t{64} << 20U), offered.bodies};
+    const auto share = budget.bytes / budget.messages;
     for (bool measure = false;;) {
         const auto proof = parts.prover.before_read(cursor.open, stop);
         const auto wanted = cursor.remaining() - *proof.dormant;
         const bool hopeful = !std::exchange(measure, false) && budget.bodies && parts.rows_are_small;
-        const auto results =
-            parts.run_all(stop,
-                          parts.query(hopeful ? sql::small_rows : parts.read_sql,
-                                      {budget.messages, budget.bytes, budget.bodies,
-                                       Value::array(wanted, &Range::first), Value::array(wanted, &Range::last)}),
-                          parts.query(sql::after_read, {Value::array(proof.sleepers)}));
+        const std::size_t size_limit = hopeful ? share : std::numeric_limits<std::uint32_t>::max();
+        const auto results = parts.run_all(
+            stop,
+            parts.query(hopeful ? parts.hopeful_read : parts.measured_read,
+                        {budget.messages, budget.bytes, budget.bodies, Value::array(wanted, &Range::first),
+                         Value::array(wanted, &Range::last), size_limit}),
+            parts.query(sql::after_read, {Value::array(proof.sleepers)}));
         auto after = results[1].only();
         Page page{.memory = results[0].result, .timeline = after.number(), .read_at = after.time()};
         const Position last_issued = after.number();
@@ -205,13 +183,12 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
             parts.prover.outdated(proof, page.timeline);
             continue;
         }
-        page.entries = results[0].map([&](Row& row) {
-            measure = measure || (hopeful && row.is_null(6));
-            return entry_of(row);
-        });
-        if (measure) continue;
+        auto entries = postgres::unpack(results[0], size_limit);
+        measure = !entries;
+        if (!entries) continue;
+        page.entries = std::move(*entries);
         if (budget.bodies && !page.entries.empty()) {
-            const auto small = [&](const Entry& entry) { return entry.size() < budget.bytes / budget.messages; };
+            const auto small = [&](const Entry& entry) { return postgres::packed_size(entry) <= share; };
             parts.rows_are_small = std::ranges::all_of(page.entries, small);
         }
         if (!std::ranges::is_sorted(page.entries, {}, &Entry::position)) {

@@ -56,6 +56,9 @@ Connection::Connection(Address& address, const PostgresOptions& options, const s
     check(PQsetnonblocking(handle_.get(), 1) == 0);
     // A pooler makes up the process id that it gives at login.
     pooled_ = script("SELECT pg_backend_pid()", stop).only().text() != std::to_string(PQbackendPID(handle_.get()));
+    // Having once freed a block this large, glibc keeps such blocks for reuse. Otherwise the server would take the
+    // memory for each packed page from the kernel afresh, which adds half to the cost of a read.
+    script("SELECT octet_length(repeat(repeat(' ', 4096), 1024))", stop);
 }
 
 std::vector<Rows> Connection::run(std::span<const Query> queries, const std::stop_token& stop) {

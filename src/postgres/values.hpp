@@ -59,13 +59,18 @@ struct Value {
     }
 };
 
+inline Timestamp time_of(std::int64_t microseconds) {
+    constexpr std::chrono::sys_days epoch{std::chrono::year{2000} / 1 / 1};
+    // Keeps 'infinity' from overflowing.
+    return epoch + Duration{std::clamp<std::int64_t>(microseconds, INT64_MIN / 2, INT64_MAX / 2)};
+}
+
 /// Reads a row's columns from left to right. NULL reads as zero or empty, except through `maybe_bytes`.
 class Row {
 public:
     Row(const PGresult* result, int index) : result_{result}, index_{index} {}
 
-    [[nodiscard]] bool is_null(int column) const { return PQgetisnull(result_, index_, column) != 0; }
-    [[nodiscard]] bool next_is_null() const { return is_null(column_); }
+    [[nodiscard]] bool next_is_null() const { return PQgetisnull(result_, index_, column_) != 0; }
 
     std::string_view bytes() {
         const int column = column_++;
@@ -89,11 +94,9 @@ public:
     }
 
     Timestamp time() {
-        constexpr std::chrono::sys_days epoch{std::chrono::year{2000} / 1 / 1};
         const bool null = next_is_null();
-        // Keeps 'infinity' from overflowing.
-        const Duration since{std::clamp<std::int64_t>(number(), INT64_MIN / 2, INT64_MAX / 2)};
-        return null ? Timestamp{} : epoch + since;
+        const auto at = time_of(number());
+        return null ? Timestamp{} : at;
     }
 
 private:

@@ -33,6 +33,7 @@ public:
     explicit ByteReader(std::string_view bytes) : rest_{bytes} {}
 
     [[nodiscard]] bool done() const { return rest_.empty(); }
+    [[nodiscard]] std::size_t left() const { return rest_.size(); }
 
     std::string_view take(std::uint64_t size) {
         if (size > rest_.size()) throw FormatError{"stored bytes end too soon"};
