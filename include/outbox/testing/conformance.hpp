@@ -85,6 +85,25 @@ TEST_CASE_METHOD(BackendFixture, "backend: a read keeps to its budget, and alway
     CHECK(payloads(backend->read({}, {.bytes = 1, .bodies = false}, {})) == Strings(4, "(none)"));
 }
 
+TEST_CASE_METHOD(BackendFixture, "backend: an entry of any size comes back whole between small ones") {
+    constexpr Budget budget{.messages = 4, .bytes = 160};
+    Cursor cursor;
+    for (std::size_t size = 24; size < 44; ++size) {
+        const std::string bytes(size, 'x');
+        for (const Message& odd :
+             {Message{"t", bytes}, Message{"t", {}, bytes}, Message{"t", {}, {}, {{"h", bytes}}}}) {
+            // The second page makes the next one's large entry a surprise.
+            for (const auto& sent : {std::vector<Message>{{"t", "a", "b"}, odd, {"t", "c", "d", {{"e", "f"}}}},
+                                     std::vector<Message>{{"t", "small"}}}) {
+                store->commit(sent);
+                const auto page = backend->read(cursor, budget, {});
+                REQUIRE(std::ranges::equal(page.entries, sent, {}, &Entry::message));
+                cursor.pass(page.covered());
+            }
+        }
+    }
+}
+
 TEST_CASE_METHOD(BackendFixture, "backend: open ranges are read first, and a truncated read closes none past its end") {
     const auto entries = write(messages("t", "k", numbers(0, 6)));
     const auto at = [&](std::size_t i) { return entries.at(i).position; };
