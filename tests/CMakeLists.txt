@@ -19,12 +19,16 @@ target_include_directories(outbox_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(outbox_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 target_compile_definitions(outbox_tests PRIVATE OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-# A test tagged [alone] stops or freezes a shared server, or needs the processors to itself.
-# One tagged [slow] mostly waits, so it starts first. The sanitizers run the rest.
-catch_discover_tests(outbox_tests TEST_SPEC "~[alone]~[slow]~[.]" DISCOVERY_MODE PRE_TEST
+# A test tagged [alone] needs the processors or the shared servers to itself. One tagged [slow] mostly waits, so it
+# starts first. One tagged [outage] waits too, while it keeps one of the spare servers down. The sanitizers run the rest.
+catch_discover_tests(outbox_tests TEST_SPEC "~[alone]~[slow]~[outage]~[.]" DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 240 LABELS sanitize)
 catch_discover_tests(outbox_tests TEST_SPEC "[slow]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 COST 100)
 catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
+set(spare ${PROJECT_SOURCE_DIR}/cmake/dev/spare.sh)
+set(on_spare TIMEOUT 240 COST 200 RESOURCE_LOCK spare ENVIRONMENT OUTBOX_ON_SPARE_SERVERS=1)
+set_target_properties(outbox_tests PROPERTIES CROSSCOMPILING_EMULATOR ${spare})
+catch_discover_tests(outbox_tests TEST_SPEC "[outage]" DISCOVERY_MODE PRE_TEST PROPERTIES ${on_spare})
 
 add_executable(outbox_simulation simulation/main.cpp simulation/world.cpp)
 target_link_libraries(outbox_simulation PRIVATE outbox::testing)
@@ -38,8 +42,8 @@ add_executable(outbox_demo demo/main.cpp)
 target_link_libraries(outbox_demo PRIVATE outbox_test_support)
 outbox_set_warnings(outbox_demo)
 foreach(backend postgres redis)
-  add_test(NAME "demo: ${backend}" COMMAND outbox_demo ${backend})
-  set_tests_properties("demo: ${backend}" PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
+  add_test(NAME "demo: ${backend}" COMMAND ${spare} $<TARGET_FILE:outbox_demo> ${backend})
+  set_tests_properties("demo: ${backend}" PROPERTIES ${on_spare})
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS chaos/*.cpp)
@@ -49,6 +53,7 @@ target_compile_options(outbox_chaos PRIVATE -O0)
 outbox_set_warnings(outbox_chaos)
 add_test(NAME "chaos: PostgreSQL, exactly once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --exactly-once)
 add_test(NAME "chaos: Redis, at least once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --backend redis)
+set_tests_properties("chaos: PostgreSQL, exactly once" "chaos: Redis, at least once" PROPERTIES COST 50)
 
 # `./dev fuzz` links this with libFuzzer. Here it is only compiled, so that it cannot rot.
 add_library(outbox_fuzz OBJECT fuzz/main.cpp)

@@ -159,11 +159,11 @@ bool PostgresBackend::commit(const Fence& fence, const Change& change, const Sto
     return rows.only().flag();
 }
 
-Page PostgresBackend::read(const Cursor& cursor, const Budget& offered, const Stop& stop) {
+Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Stop& stop) {
     auto& parts = *parts_;
     // A page travels as one row, and PostgreSQL limits the size of that.
-    const Budget budget{offered.messages, std::min(offered.bytes, std::size_t{64} << 20U), offered.bodies};
-    const auto share = budget.bytes / budget.messages;
+    const Budget capped{budget.messages, std::min(budget.bytes, std::size_t{64} << 20U)};
+    const auto share = capped.bytes / budget.messages;
     for (bool measure = false;;) {
         const auto proof = parts.prover.before_read(cursor.open, stop);
         const auto wanted = cursor.remaining() - *proof.dormant;
@@ -172,7 +172,7 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& offered, const St
         const auto results = parts.run_all(
             stop,
             parts.query(hopeful ? parts.hopeful_read : parts.measured_read,
-                        {budget.messages, budget.bytes, budget.bodies, Value::array(wanted, &Range::first),
+                        {budget.messages, capped.bytes, budget.bodies, Value::array(wanted, &Range::first),
                          Value::array(wanted, &Range::last), size_limit}),
             parts.query(sql::after_read, {Value::array(proof.sleepers)}));
         auto after = results[1].only();
@@ -194,7 +194,7 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& offered, const St
         if (!std::ranges::is_sorted(page.entries, {}, &Entry::position)) {
             throw StoreError{"PostgreSQL returned the log out of order"};
         }
-        page.truncated = budget.spent_by(page.entries);
+        page.truncated = capped.spent_by(page.entries);
         const auto absent = page.absent(cursor) - *proof.dormant;
         page.empty = absent.up_to(proof.settled);
         parts.prover.found_absent(proof, absent);

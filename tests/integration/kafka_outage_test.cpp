@@ -7,7 +7,7 @@
 using namespace support;
 
 TEST_CASE_METHOD(KafkaFixture, "kafka: a broker outage costs no attempts and no messages, and heals unaided",
-                 "[alone]") {
+                 "[outage]") {
     const RouteOptions route{.max_attempts = 3};
     const OutboxOptions ticking{.poller = {.interval = 100ms}};
     // Three outboxes share the outage: one whose relay is killed, one with many messages, one with a single message.
@@ -41,7 +41,7 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: a broker outage costs no attempts and no 
     }
 }
 
-TEST_CASE_METHOD(KafkaFixture, "kafka: one key stays in order through a broker frozen past every timeout", "[alone]") {
+TEST_CASE_METHOD(KafkaFixture, "kafka: one key stays in order through a broker frozen past every timeout", "[outage]") {
     const KafkaOptions impatient{
         .brokers = brokers(),
         .settings = {{"request.timeout.ms", "500"}, {"socket.timeout.ms", "1000"}, {"batch.num.messages", "2"}},
