@@ -163,7 +163,8 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a sequence that was reset fails 
     one.enqueue("t", "k", "10");
     REQUIRE(arrives(*publisher, 11));
     one("ALTER SEQUENCE @.positions RESTART");
-    REQUIRE(eventually([&] { return one("SELECT is_called FROM @.positions") == "t"; }));
+    // A plain SELECT does not wait for the repair, and can fail when that replaces the sequence's file.
+    REQUIRE(eventually([&] { return one("SELECT pg_sequence_last_value('@.positions') IS NOT NULL") == "t"; }));
     one.enqueue("t", "k", "11");
     REQUIRE(arrives(*publisher, 12));
     CHECK(publisher->payloads() == numbers(0, 12));
