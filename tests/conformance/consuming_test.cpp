@@ -111,8 +111,9 @@ TEST_CASE_METHOD(ConsumingFixture,
     Instance app{store->connect()};
     app.box.add_route("all", publisher);
     DeadlineManager deadlines{app.box};
-    store->schedule(
-        {{"second", {"order", all_bytes()}, 1ms, "2"}, {"first", {"order", all_bytes()}, 0ms, "1", {{"trace", "x"}}}});
+    const auto now = store->connect()->stats({}).now;
+    store->schedule({{"second", {"order", all_bytes()}, now + 1ms, "2"},
+                     {"first", {"order", all_bytes()}, now, "1", {{"trace", "x"}}}});
     app.box.start();
     CHECK(app.complains_of("parked topic \"outbox.deadline.order\": it has no handler"));
 
