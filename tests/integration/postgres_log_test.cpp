@@ -179,13 +179,13 @@ TEST_CASE("postgres: an asynchronous commit that was delivered survives a crash"
     server.stop();
     server.start();
     const auto backend = store.connect();
-    for (int round = 0; round < 3; ++round) {
+    for (std::size_t round = 1; round <= 4; ++round) {
         store.session().enqueue("t", "k", std::to_string(round));
-        // Without bodies a read writes nothing that would flush the log by the way.
-        const auto read = backend->read({}, {.bodies = false}, {}).entries.size();
+        // A read that its budget ends writes nothing that would flush the log by the way.
+        const auto read = backend->read({}, {.messages = round, .bodies = round % 2 == 0}, {}).entries.size();
         server.crash();
         server.start();
-        REQUIRE(read == static_cast<std::size_t>(round) + 1);
+        REQUIRE(read == round);
         CHECK(store.sql("SELECT count(*) FROM @.log") == std::to_string(read));
     }
 }

@@ -85,22 +85,30 @@ TEST_CASE_METHOD(BackendFixture, "backend: a read keeps to its budget, and alway
     CHECK(payloads(backend->read({}, {.bytes = 1, .bodies = false}, {})) == Strings(4, "(none)"));
 }
 
-TEST_CASE_METHOD(BackendFixture, "backend: an entry of any size comes back whole between small ones") {
-    constexpr Budget budget{.messages = 4, .bytes = 160};
-    Cursor cursor;
+TEST_CASE_METHOD(BackendFixture, "backend: in a backlog of small entries, one of any size comes back whole") {
+    auto odd_ones = awkward_messages("t");
+    // Around an even share of the budget below.
     for (std::size_t size = 24; size < 44; ++size) {
         const std::string bytes(size, 'x');
-        for (const Message& odd :
-             {Message{"t", bytes}, Message{"t", {}, bytes}, Message{"t", {}, {}, {{"h", bytes}}}}) {
-            // The second page makes the next one's large entry a surprise.
-            for (const auto& sent : {std::vector<Message>{{"t", "a", "b"}, odd, {"t", "c", "d", {{"e", "f"}}}},
-                                     std::vector<Message>{{"t", "small"}}}) {
-                store->commit(sent);
-                const auto page = backend->read(cursor, budget, {});
-                REQUIRE(std::ranges::equal(page.entries, sent, {}, &Entry::message));
-                cursor.pass(page.covered());
-            }
+        odd_ones.insert(odd_ones.end(), {{"t", bytes}, {"t", {}, bytes}, {"t", {}, {}, {{"h", bytes}}}});
+    }
+    std::vector<Message> sent;
+    for (const auto& odd : odd_ones) {
+        sent.insert(sent.end(), 9, {"u", "a", "b", {{"c", "d"}}});
+        sent.push_back(odd);
+    }
+    sent.insert(sent.end(), 100, {"u"});
+    const auto ids = store->commit(sent);
+    Cursor cursor;
+    for (std::size_t i = 0; i < sent.size();) {
+        const auto page = backend->read(cursor, {.messages = 4, .bytes = 160}, {});
+        REQUIRE_FALSE(page.entries.empty());
+        for (const auto& entry : page.entries) {
+            REQUIRE((entry.id == ids.at(i) && entry.message() == sent.at(i)));
+            REQUIRE(std::chrono::abs(page.read_at - entry.enqueued_at) < 5min);
+            ++i;
         }
+        cursor.pass(page.covered());
     }
 }
 
