@@ -5,6 +5,8 @@
 #include <outbox/deadline_manager.hpp>
 #include <outbox/testing/run_until_idle.hpp>
 
+#include <regex>
+
 using namespace support;
 
 namespace {
@@ -62,7 +64,7 @@ TEST_CASE_METHOD(ConsumingFixture, "subscriptions: a handler that blocks fails n
         store->commit(messages("t", "free", numbers(i, i + 50)));
     }
     CHECK(journal.await(500) == numbers(0, 500));
-    CHECK(app.complains_of("has been running for 1 s"));
+    CHECK(eventually([&] { return std::regex_search(app.complaints(), std::regex{"has been running for [1-9]"}); }));
     blocked = false;
     CHECK(stuck.await(500) == numbers(0, 500));
     CHECK(app.seen->retried + app.seen->opened == 0);
@@ -161,12 +163,14 @@ TEST_CASE_METHOD(
     "deadlines: instances whose clocks are 10 minutes off fire nothing early or twice, and steal no lease") {
     std::deque<Instance> apps;
     for (const auto skew : {0min, 10min, -10min}) {
-        auto& app = apps.emplace_back(store->connect(), OutboxOptions{.clock = std::make_shared<SkewedClock>(skew)});
+        auto& app = apps.emplace_back(
+            store->connect(), OutboxOptions{.lease = {.ttl = 10s}, .clock = std::make_shared<SkewedClock>(skew)});
         DeadlineManager{app.box}.on("order", [&](const FiredDeadline& fired) { journal.note(fired.scope.id); });
         app.box.start();
     }
     store->schedule({{"n", {"order", "soon"}, 1500ms}, {"n", {"order", "later"}, 5min}});
-    CHECK(journal.await(2, 4s) == Strings{"soon"});
+    REQUIRE(journal.await(1).size() == 1);
+    CHECK(journal.await(2, 3s) == Strings{"soon"});
     CHECK(apps[0].seen->leases == 1);
     for (const auto& app : apps) CHECK_FALSE(app.seen->logged("lost its lease"));
 }

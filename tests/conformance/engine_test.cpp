@@ -16,8 +16,6 @@ struct EngineFixture {
     std::shared_ptr<RecordingPublisher> second = std::make_shared<RecordingPublisher>();
 };
 
-constexpr LeaseOptions brisk{.ttl = 1s, .renew_margin = 100ms};
-
 }  // namespace
 
 TEST_CASE_METHOD(EngineFixture, "engine: an open transaction stalls nobody, and arrives only if it commits") {
@@ -199,7 +197,7 @@ TEST_CASE_METHOD(EngineFixture, "engine: a clean stop hands over at once, with n
     const Instance standby{store->connect(), second, {}, patient};
     store->commit(messages("t", "k", numbers(0, 100)));
     REQUIRE(arrives(*publisher, 100));
-    CHECK(standby.box.health().status == Health::Status::up);
+    CHECK(standby.recovers());
     CHECK(owner.box.stop().clean());
     CHECK(owner.box.health().status == Health::Status::down);
     store->commit(messages("t", "k", {"after"}));
@@ -208,10 +206,10 @@ TEST_CASE_METHOD(EngineFixture, "engine: a clean stop hands over at once, with n
 }
 
 TEST_CASE_METHOD(EngineFixture, "engine: partitions spread over the instances as they come and go") {
-    const auto one = run({.partitions = 5}, {.lease = brisk});
+    const auto one = run({.partitions = 5});
     REQUIRE(eventually([&] { return one.seen->leases == 5; }));
     {
-        const Instance two{store->connect(), second, {}, {.lease = brisk}};
+        const Instance two{store->connect(), second};
         REQUIRE(eventually([&] { return one.seen->leases == 3 && two.seen->leases == 2; }));
         store->commit(keyed("t", numbers(0, 200)));
         REQUIRE(eventually([&] { return publisher->payloads().size() + second->payloads().size() >= 200; }));

@@ -19,7 +19,7 @@ struct DestinationFixture {
     DestinationFixture() {
         if (GENERATE(false, true)) {
             topic = KafkaAdmin{}.create_topic({{"max.message.bytes", "20000"}}, 2);
-            publisher = std::make_shared<KafkaPublisher>(KafkaOptions{.brokers = brokers()});
+            publisher = std::make_shared<KafkaPublisher>(KafkaOptions{.brokers = brokers(), .topic_timeout = 1min});
             arrived = [reader = std::make_shared<TopicReader>(topic, 2)](const std::string& key) {
                 return reader->firsts(key);
             };

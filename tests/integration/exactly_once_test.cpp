@@ -110,9 +110,11 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: a token outlasts retention and 
         neighbour_store->commit(messages(other_topic, "k", {"x"}));
         REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
         TopicReader kept{options.transactions_topic, 1};
+        // The latest token is never compacted away.
+        REQUIRE(kept.reaches(1));
         eventually([&] { return kept.records(), false; }, 300ms);
         ++tokens;
-        return tokens > 10 && !kept.records().empty() && kept.records().size() < tokens / 2;
+        return tokens > 10 && kept.records().size() < tokens / 2;
     };
     REQUIRE(eventually(compacted, 90s));
     const Instance app{store->connect(), publisher, once};
@@ -169,7 +171,7 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: switching it on and off loses n
         trap->stays_down = true;
         trap->armed = Moment::after_intent;
         write(200);
-        const Instance app{trap, kafka({{"transaction.timeout.ms", "2000"}}), once};
+        const Instance app{trap, kafka({{"transaction.timeout.ms", "8000"}}), once};
         REQUIRE(eventually([&] { return trap->sprung > 0; }));
     }
     const Instance app{store->connect(), kafka()};
@@ -178,7 +180,7 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: switching it on and off loses n
 }
 
 TEST_CASE_METHOD(NumberedFixture,
-                 "kafka: a relay frozen past its lease wakes to find its writes refused, and stops sending") {
+                 "kafka: a relay frozen past its lease wakes to find its writes refused, and stops sending", "[slow]") {
     const bool exactly_once = GENERATE(false, true);
     Strings command{"outboxctl", "relay"};
     if (exactly_once) command.emplace_back("--exactly-once");

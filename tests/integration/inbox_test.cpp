@@ -95,11 +95,12 @@ TEST_CASE_METHOD(InboxFixture,
 }
 
 TEST_CASE_METHOD(InboxFixture, "inbox: a frozen process holds up its successor only for long_transaction") {
-    store.options.long_transaction = 300ms;
+    const PostgresInbox successor{store.options};
+    store.options.long_transaction = 3s;
     const PostgresInbox inbox{store.options};
     const auto frozen = [&](pqxx::dbtransaction& transaction) {
         apply(transaction, "frozen");
-        CHECK(inbox.handle("a", "1", [&](auto& next) { apply(next, "successor"); }));
+        CHECK(successor.handle("a", "1", [&](auto& next) { apply(next, "successor"); }));
     };
     CHECK_THROWS_WITH(inbox.handle("a", "1", frozen), ContainsSubstring("longer than long_transaction"));
     CHECK(effects() == "successor");

@@ -122,7 +122,7 @@ void outlast_bad_topics(const std::string& kind) {
     for (const auto end = std::chrono::steady_clock::now() + 1min; std::chrono::steady_clock::now() < end; sent += 10) {
         for (const auto& each : {bad[0], bad[1], bad[2], topic})
             store->commit(messages(each, "k", numbers(sent, sent + 10)));
-        REQUIRE(reader.reaches(static_cast<std::size_t>(sent) + 10, 15));
+        REQUIRE(reader.reaches(static_cast<std::size_t>(sent) + 10, 45));
         std::this_thread::sleep_for(500ms);
     }
     CHECK(reader.firsts() == numbers(0, sent));

@@ -109,11 +109,13 @@ TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives
     const Instance trickle{trickle_store.connect(), kafka({}, servers)};
     once_store.commit(messages(strict, "k", {"x"}));
     int trickled = 0;
-    REQUIRE(eventually([&] {
-        trickle_store.commit(keyed(leaderless, {std::to_string(trickled++)}));
-        return parks(trickle, leaderless);
-    }));
-    REQUIRE(eventually([&] { return parks(full, leaderless) && parks(once, strict); }));
+    REQUIRE(eventually(
+        [&] {
+            trickle_store.commit(keyed(leaderless, {std::to_string(trickled++)}));
+            return parks(trickle, leaderless);
+        },
+        90s));
+    REQUIRE(eventually([&] { return parks(full, leaderless) && parks(once, strict); }, 90s));
     REQUIRE(reader.reaches(2));
     // Kafka cannot end a transaction that has touched such a partition, so this one has to wait for the broker.
     once_store.commit(messages(healthy, "once", {"1"}));

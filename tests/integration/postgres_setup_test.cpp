@@ -126,7 +126,6 @@ TEST_CASE("postgres: a silent host is given up for the next, and a stop cancels 
     silent.black_hole(true);
     SECTION("the next host") {
         store.options.url = "postgresql://postgres@" + loopback(silent.port()) + "," + loopback(port) + "/postgres";
-        store.options.connect_timeout = 500ms;
         Instance app{store.connect()};
         CHECK_THROWS_WITH(app.box.start(), ContainsSubstring("connect_timeout"));
         CHECK_NOTHROW(app.box.start());

@@ -54,6 +54,8 @@ TEST_CASE_METHOD(WakingFixture, "postgres: writers notify only while a relay sle
             for (int i = 0; i < count; ++i) sql.enqueue("t", "k", "x", more);
         });
     };
+    // A burst must not depend on the speed of the disk.
+    sql("SET synchronous_commit = off");
     CHECK(write(10) == 0);
     const auto app = deaf_to_polls();
     REQUIRE(asleep());
@@ -64,7 +66,8 @@ TEST_CASE_METHOD(WakingFixture, "postgres: writers notify only while a relay sle
     CHECK(asleep());
 }
 
-TEST_CASE_METHOD(WakingFixture, "postgres: a writer that enqueued before the relay slept is not left to the poller") {
+TEST_CASE_METHOD(WakingFixture, "postgres: a writer that enqueued before the relay slept is not left to the poller",
+                 "[alone]") {
     auto early = store.session();
     early("BEGIN");
     early.enqueue("t", "k", "silent");

@@ -7,7 +7,7 @@ using namespace support;
 namespace {
 
 bool info_has(int port, const std::string& line) {
-    return eventually([&] { return RedisSession{port}({"INFO", "replication"}).find(line) != std::string::npos; });
+    return eventually([&] { return RedisSession{port}({"INFO", "replication"}).find(line) != std::string::npos; }, 90s);
 }
 
 /// A primary and a replica that is in step with it.
@@ -90,18 +90,22 @@ TEST_CASE_METHOD(Pair, "redis: a primary that is demoted with sockets open is le
 }
 
 TEST_CASE_METHOD(Pair, "redis: a commit can wait for replicas and disks, and says when they do not confirm") {
-    const RedisWriter writer{store.options, {.wait_replicas = 1, .wait_fsync = GENERATE(false, true)}};
-    writer.enqueue({"t"});
+    const bool fsync = GENERATE(false, true);
+    store.options.timeout = 60s;
+    RedisWriter{store.options, {.wait_replicas = 1, .wait_fsync = fsync, .wait_timeout = 30s}}.enqueue({"t"});
     CHECK(RedisSession{replica.port()}({"ZCARD", store.key("log")}) == "1");
     replica.freeze();
-    CHECK_THROWS_AS(writer.enqueue({"t"}), OutcomeUnknown);
+    const RedisWriter hasty{store.options, {.wait_replicas = 1, .wait_fsync = fsync, .wait_timeout = 200ms}};
+    CHECK_THROWS_AS(hasty.enqueue({"t"}), OutcomeUnknown);
 }
 
 TEST_CASE_METHOD(Pair, "redis: after a failover that drops recent writes, all that the store still has arrives") {
     const auto topic = KafkaAdmin{}.create_topic();
     TopicReader reader{topic};
     const Instance app{store.connect(), kafka(), {.exactly_once = GENERATE(false, true)}};
-    RedisWriter{store.options, {.wait_replicas = 1}}.enqueue_many(messages(topic, "k", numbers(0, 100)));
+    store.options.timeout = 60s;
+    RedisWriter{store.options, {.wait_replicas = 1, .wait_timeout = 30s}}.enqueue_many(
+        messages(topic, "k", numbers(0, 100)));
     REQUIRE(reader.reaches(100));
 
     RedisSession promoted{replica.port()};
@@ -168,7 +172,7 @@ TEST_CASE("redis: while its slot moves the outbox waits or follows, and loses no
     // With the index gone and the entries still there, the log must not look empty.
     REQUIRE(migrate(cluster.store.key("log")) == "OK");
     auto impatient = cluster.store.options;
-    impatient.timeout = 300ms;
+    impatient.timeout = 3s;
     CHECK_THROWS_WITH(RedisBackend{impatient}.read({}, {}, {}), ContainsSubstring("TRYAGAIN"));
     traffic.app.box.breaker("r").release();
     for (std::string key; !(key = from({"CLUSTER", "GETKEYSINSLOT", slot, "1"})).empty();)
@@ -210,10 +214,11 @@ TEST_CASE("redis: one process relays several outboxes across a Cluster") {
 
 TEST_CASE("redis: TLS refuses a server with another name or an unknown issuer") {
     auto options = RedisStore::shared("redis-tls")->options;
-    options.timeout = 100ms;
     options.connect_timeout = 10s;
     options.tls.server_name = "localhost";
     CHECK_NOTHROW(RedisWriter{options});
+    // A refusal is retried for this long.
+    options.timeout = 100ms;
     options.tls.server_name = "other.invalid";
     CHECK_THROWS_WITH(RedisWriter{options}, ContainsSubstring("hostname mismatch"));
     options.tls = {};

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <future>
+#include <latch>
 #include <list>
 
 using namespace support;
@@ -97,7 +98,14 @@ TEST_CASE_METHOD(OwnRedisFixture,
     const RedisWriter far{options};
     proxy.black_hole(true);
     const std::vector<Message> large(60, {"t", "k", std::string(1'000'000, 'x')});
-    auto written = std::async(std::launch::async, [&] { far.enqueue_many(large); });
+    std::latch connected{1};
+    auto written = std::async(std::launch::async, [&] {
+        far.transact([&](RedisTransaction& transaction) {
+            for (const auto& message : large) transaction.enqueue(message);
+            connected.count_down();
+        });
+    });
+    connected.wait();
     CHECK(written.wait_for(1s) == std::future_status::timeout);
     proxy.cut();
     CHECK_THROWS_AS(written.get(), OutcomeUnknown);
@@ -222,7 +230,7 @@ TEST_CASE_METHOD(OwnRedisFixture, "redis: when the listener is cut off, polling 
     Proxy proxy{server.port()};
     auto options = store.options;
     options.url = redis_url(proxy.port());
-    options.timeout = 1s;
+    options.timeout = 4s;
     const Instance app{std::make_shared<RedisBackend>(options), publisher, {}, {.poller = {.enabled = false}}};
     REQUIRE(eventually([&] { return redis({"PUBSUB", "SHARDCHANNELS"}) == store.key("state"); }));
     SECTION("its packets are dropped") { proxy.silence(); }

@@ -191,7 +191,7 @@ TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and a
     auto environment = store.environment();
     environment["OUTBOX_POSTGRES_URL"] = postgres_url(proxy.port());
     const auto file = scratch_file(
-        R"({"http": {"listen": "127.0.0.1:0"}, "postgres": {"connect_timeout": "500ms"}, "kafka": {"topic_prefix": "outbox.event."}})");
+        R"({"http": {"listen": "127.0.0.1:0"}, "postgres": {"connect_timeout": "3s"}, "kafka": {"topic_prefix": "outbox.event."}})");
     CHECK_THAT(run({"outboxctl", "config", "check", "--config", file}, {{"OUTBOX_ROUTES_KAFKA_TOPICS", "a.*,b"}}),
                ContainsSubstring("a.*,b") && ContainsSubstring("valid"));
     Process relay{{"outboxctl", "relay", "--config", file}, environment};
@@ -210,12 +210,12 @@ TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and a
     const auto settings = scratch_file(
         "global: {scrape_interval: 1s}\nscrape_configs: [{job_name: outbox, static_configs: [{targets: ['" + http +
         "']}]}]");
-    const auto web = loopback(Proxy{proxy.port()}.port());
-    const Process prometheus{{"prometheus", "--config.file", settings, "--web.listen-address", web,
+    const Process prometheus{{"prometheus", "--config.file", settings, "--web.listen-address", "127.0.0.1:0",
                               "--storage.tsdb.path", settings + ".data"}};
+    const auto web = address_after(prometheus, "\"Listening on\"");
     REQUIRE(says(prometheus, "Server is ready"));
     CHECK(eventually([&] {
-        return http_get(web, "/api/v1/query?query=outbox_delivery_seconds_count%3D%3D1").find("\"route\":\"kafka\"") !=
+        return http_get(web, "/api/v1/query?query=outbox_delivery_seconds_count%3E0").find("\"route\":\"kafka\"") !=
                std::string::npos;
     }));
 

@@ -137,7 +137,11 @@ std::int64_t KafkaAdmin::size(const std::string& topic) {
     for (int partition = partitions(topic); partition-- > 0;) {
         std::int64_t low = 0;
         std::int64_t high = 0;
-        rd_kafka_query_watermark_offsets(client_.get(), topic.c_str(), partition, &low, &high, 5000);
+        const auto answered = [&] {
+            return rd_kafka_query_watermark_offsets(client_.get(), topic.c_str(), partition, &low, &high, 5000) ==
+                   RD_KAFKA_RESP_ERR_NO_ERROR;
+        };
+        if (!outbox::testing::eventually(answered)) throw std::runtime_error{"Kafka gave no size for " + topic};
         total += high;
     }
     return total;
