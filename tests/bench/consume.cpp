@@ -59,9 +59,7 @@ double fire_deadlines(support::PostgresStore& store, const Workload& due) {
     outbox::Outbox box{store.connect()};
     outbox::DeadlineManager{box}.on("order", tally.handler());
     box.start();
-    const auto start = std::chrono::steady_clock::now();
-    tally.await();
-    return static_cast<double>(due.count) / seconds_since(start);
+    return static_cast<double>(due.count) / tally.await_since(std::chrono::steady_clock::now());
 }
 
 /// The 99th percentile of how late single deadlines fire, in milliseconds. They come through another connection.

@@ -39,6 +39,12 @@ public:
         return seconds_;
     }
 
+    /// The same, but since `start`.
+    double await_since(std::chrono::steady_clock::time_point start) {
+        const auto seconds = await();
+        return seconds + std::chrono::duration<double>{first_.load() - start}.count();
+    }
+
     double rate() { return static_cast<double>(seen_.size()) / await(); }
 
 private:

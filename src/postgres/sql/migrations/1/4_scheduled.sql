@@ -71,62 +71,72 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Locks the first due messages, and returns their places. A message that an open transaction is cancelling
+-- may yet stay, so its whole lane is passed over, and no writer is waited for.
+CREATE FUNCTION @schema@.lock_due(most bigint, most_bytes bigint) RETURNS tid[] LANGUAGE plpgsql AS $$
+DECLARE
+    places tid[];
+    bytes bigint;
+    stuck bytea[] := '{}';
+    newly_stuck bytea[];
+BEGIN
+    WHILE pg_catalog.clock_timestamp() < now() + interval '2 seconds' OR cardinality(stuck) = 0 LOOP
+        SELECT array_agg(place), sum(size) INTO places, bytes
+        FROM (SELECT ctid AS place, coalesce(length(key), 0) + coalesce(length(payload), 0) + length(headers) AS size
+              FROM @schema@.scheduled
+              WHERE due_at <= now()
+                AND (cardinality(stuck) = 0
+                     OR topic::bytea || ' ' || coalesce(key, uuid_send(id)) NOT IN (SELECT unnest(stuck)))
+              ORDER BY due_at, turn LIMIT most) AS due;
+        IF bytes > most_bytes AND cardinality(places) > 1 THEN
+            most := greatest(least(cardinality(places) / 2, cardinality(places) * most_bytes / bytes), 1);
+            CONTINUE;
+        END IF;
+        IF (SELECT count(*) FROM (SELECT FROM @schema@.scheduled WHERE ctid = ANY (places) FOR UPDATE SKIP LOCKED) AS ours)
+           = cardinality(places) THEN
+            RETURN places;
+        END IF;
+        newly_stuck := ARRAY(
+            SELECT topic::bytea || ' ' || coalesce(key, uuid_send(id)) FROM @schema@.scheduled
+            WHERE ctid = ANY (places) AND ctid NOT IN (
+                SELECT ctid FROM @schema@.scheduled WHERE ctid = ANY (places) FOR UPDATE SKIP LOCKED));
+        IF cardinality(newly_stuck) = 0 THEN
+            RETURN places;
+        END IF;
+        stuck := stuck || newly_stuck;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
 -- Moves due messages into the log. `wait` is the microseconds until the next look.
---
--- The advisory lock makes one mover at a time, for as long as its statement runs. A message that an open
--- transaction is cancelling may yet stay, so its whole lane is passed over, and no writer is waited for.
+-- The advisory lock makes one mover at a time, for as long as its statement runs.
 CREATE FUNCTION @schema@.promote(most bigint, most_bytes bigint, OUT moved bigint, OUT wait bigint,
                                  OUT deadline_topics text)
-LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := pg_catalog.date_part('epoch', now()) * 1000;
     places tid[];
-    touched tid[];
-    stuck bytea[] := '{}';
-    newly_stuck bytea[];
     first_due timestamptz := (SELECT min(due_at) FROM @schema@.scheduled);
 BEGIN
     moved := 0;
     IF first_due <= now()
        AND pg_catalog.pg_try_advisory_xact_lock(pg_catalog.hashtextextended('@channel@ mover', 0)) THEN
         PERFORM @schema@.repair_sequence();
-        BEGIN
-            LOOP
-                -- Only a row that some transaction has touched can be locked.
-                SELECT array_agg(place), array_agg(place) FILTER (WHERE locker <> '0') INTO places, touched
-                FROM (SELECT ctid AS place, xmax AS locker,
-                             sum(coalesce(length(key), 0) + coalesce(length(payload), 0) + length(headers))
-                                 OVER (ORDER BY due_at, turn ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-                      FROM @schema@.scheduled
-                      WHERE due_at <= now()
-                        AND (cardinality(stuck) = 0
-                             OR topic::bytea || ' ' || coalesce(key, uuid_send(id)) NOT IN (SELECT unnest(stuck)))
-                      ORDER BY due_at, turn LIMIT most) AS due
-                WHERE coalesce(before, 0) < most_bytes;
-                newly_stuck := ARRAY(
-                    SELECT topic::bytea || ' ' || coalesce(key, uuid_send(id)) FROM @schema@.scheduled
-                    WHERE ctid = ANY (touched) AND ctid NOT IN (
-                        SELECT ctid FROM @schema@.scheduled WHERE ctid = ANY (touched) FOR UPDATE SKIP LOCKED));
-                EXIT WHEN cardinality(newly_stuck) = 0;
-                stuck := stuck || newly_stuck;
-                places := NULL;
-                EXIT WHEN pg_catalog.clock_timestamp() > now() + interval '2 seconds';
-            END LOOP;
-            WITH gone AS (
-                DELETE FROM @schema@.scheduled WHERE ctid = ANY (places) AND due_at + interval '0' <= now() RETURNING *
-            ), appended AS (
-                INSERT INTO @schema@.log (id, topic, key, payload, headers)
-                SELECT id, topic, key, payload, headers FROM gone ORDER BY due_at, turn
-            )
-            SELECT coalesce(sum(n), 0), string_agg(topic, chr(10)) FILTER (WHERE starts_with(topic, 'outbox.'))
-            INTO moved, deadline_topics
-            FROM (SELECT topic, count(*) AS n FROM gone GROUP BY topic) AS topics;
-        EXCEPTION WHEN lock_not_available THEN
-            moved := 0;
-        END;
+        places := @schema@.lock_due(most, most_bytes);
+        SELECT string_agg(topic, chr(10)) INTO deadline_topics
+        FROM (SELECT DISTINCT topic FROM @schema@.scheduled WHERE ctid = ANY (places) OFFSET 0) AS topics
+        WHERE starts_with(topic, 'outbox.');
+        -- OFFSET 0 keeps the planner from walking the whole index to save the sort.
+        INSERT INTO @schema@.log (id, topic, key, payload, headers)
+        SELECT id, topic, key, payload, headers
+        FROM (SELECT * FROM @schema@.scheduled WHERE ctid = ANY (places) OFFSET 0) AS due ORDER BY due_at, turn;
+        DELETE FROM @schema@.scheduled WHERE ctid = ANY (places);
+        GET DIAGNOSTICS moved = ROW_COUNT;
     END IF;
     IF moved > 0 THEN
         PERFORM pg_catalog.pg_notify('@channel@', '');
+        -- A crash only undoes the move, and a relay flushes what it reads. So the next batch need not wait.
+        SET LOCAL synchronous_commit = off;
     END IF;
     IF moved >= 5 THEN
         PERFORM pg_catalog.setval('@schema@.moving', now_ms + 500);
