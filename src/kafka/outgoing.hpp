@@ -34,7 +34,8 @@ struct Topic {
     Cutoff progress_at{};
     /// Set by librdkafka's threads the moment a record fails, so that none enters the producer behind it.
     std::atomic<bool> failed = false;
-    /// How many partitions librdkafka's threads last saw, and a steady copy. These only affect speed.
+    /// How many partitions librdkafka's threads last saw, and a copy that `Outgoing::add` keeps steady while it runs.
+    /// A wrong count only costs speed.
     std::atomic<std::int32_t> partitions_seen = 1;
     std::int32_t partitions = 1;
     /// Why the topic takes nothing, once that is known.

@@ -26,7 +26,9 @@ std::string page_of(std::string_view rows, std::string_view extra_columns) {
 }
 
 std::string held_page_of(std::string_view rows) {
-    return page_of(rows, ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at, due_at");
+    return page_of(rows,
+                   ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at, due_at, "
+                   "(SELECT @schema@.make_durable())");
 }
 
 std::string packed(std::string_view rows) { return replace_all(std::string{sql::packed}, "@rows@", rows); }
