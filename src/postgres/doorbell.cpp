@@ -1,5 +1,7 @@
 #include "doorbell.hpp"
 
+#include "embedded_sql.hpp"
+
 #include <outbox/detail/current_error.hpp>
 #include <outbox/log.hpp>
 #include <outbox/uuid.hpp>
@@ -57,8 +59,7 @@ Duration Doorbell::after_read(std::size_t messages, Duration flag_left, const st
     const auto set_for = std::chrono::duration_cast<Duration>(now - flag_since_.emplace(flag_since_.value_or(now)));
     lock.unlock();
     if (flag_left <= flag_renewal) {
-        database_.run("SELECT setval('@schema@.wake', (date_part('epoch', clock_timestamp()) * 1000)::bigint + $1)",
-                      {flag_life / 1ms}, stop);
+        database_.run(sql::set_wake, {flag_life / 1ms}, stop);
         flag_left = flag_life;
     }
     // A writer that enqueued before the flag was set will commit in silence. So poll on, ever more slowly.

@@ -18,19 +18,17 @@ using Write = std::function<void(pqxx::work&, const outbox::Message&)>;
 /// 32 writers, each inserting an order and its message in one transaction, again and again.
 class Writers {
 public:
-    Writers(const Settings& settings, support::PostgresStore& store, std::string topic, Write write)
-        : slice_{settings.scaled(8000)},
-          insert_{"INSERT INTO " + store.options.schema + ".orders (customer, amount) VALUES ($1, $2)"},
+    Writers(support::PostgresStore& store, std::string topic, Write write)
+        : insert_{"INSERT INTO " + store.options.schema + ".orders (customer, amount) VALUES ($1, $2)"},
           topic_{std::move(topic)},
           write_{std::move(write)} {
         store.sql("CREATE TABLE @.orders (id bigserial PRIMARY KEY, customer text NOT NULL, amount integer NOT NULL)");
         for (int i = 0; i < 32; ++i) connections_.emplace_back(store.options.url);
-        run();
     }
 
-    /// Transactions a second.
-    double run() {
-        std::atomic<std::size_t> next = std::exchange(total_, total_ + slice_);
+    /// Commits that many transactions, and returns the seconds that it took.
+    double run(std::size_t count) {
+        std::atomic<std::size_t> next = std::exchange(total_, total_ + count);
         const auto start = std::chrono::steady_clock::now();
         std::vector<std::future<void>> running;
         running.reserve(connections_.size());
@@ -46,13 +44,12 @@ public:
             }));
         }
         for (auto& writer : running) writer.get();
-        return static_cast<double>(slice_) / seconds_since(start);
+        return seconds_since(start);
     }
 
     [[nodiscard]] std::size_t total() const { return total_; }
 
 private:
-    std::size_t slice_;
     std::size_t total_ = 0;
     std::string insert_;
     std::string topic_;
@@ -73,10 +70,25 @@ Write our_enqueue(const support::PostgresStore& store) {
                pqxx::work& transaction, const auto& message) { writer.enqueue(transaction, message); };
 }
 
-/// The two sides differ by less than a shared machine drifts in a minute, so they take many short turns.
-std::vector<double> take_turns(Settings settings, Writers& ours, const std::string& reference, Writers& theirs) {
-    settings.rounds *= 5;
-    return interleave(settings, {{"ours", [&] { return ours.run(); }}, {reference, [&] { return theirs.run(); }}});
+/// Transactions a second. The sides differ by less than a shared machine drifts in a second, so they alternate within
+/// each round, `turn` transactions at a time.
+std::vector<double> take_turns(const Settings& settings, std::size_t turn, Writers& ours, const std::string& reference,
+                               Writers& theirs) {
+    const auto count = settings.scaled(turn);
+    const auto turns = 64'000 / turn;
+    ours.run(count);
+    theirs.run(count);
+    double their_seconds = 0;
+    const auto round = [&] {
+        double our_seconds = their_seconds = 0;
+        for (std::size_t i = 0; i < turns; ++i) {
+            our_seconds += ours.run(count);
+            their_seconds += theirs.run(count);
+        }
+        return static_cast<double>(count * turns) / our_seconds;
+    };
+    return interleave(
+        settings, {{"ours", round}, {reference, [&] { return static_cast<double>(count * turns) / their_seconds; }}});
 }
 
 void with_relays(const Settings& settings) {
@@ -84,7 +96,7 @@ void with_relays(const Settings& settings) {
     Sink our_sink{our_topic};
     support::PostgresStore store;
     const support::Process our_relay{{"outboxctl", "relay"}, store.environment()};
-    Writers ours{settings, store, our_topic, our_enqueue(store)};
+    Writers ours{store, our_topic, our_enqueue(store)};
 
     const auto their_topic = support::unique_name();
     Sink their_sink{their_topic};
@@ -92,9 +104,10 @@ void with_relays(const Settings& settings) {
     table.notify_on_insert();
     PlainProducer producer{their_topic};
     const std::jthread their_relay{[&](const std::stop_token& stop) { table.follow(StatusTable::to(producer), stop); }};
-    Writers theirs{settings, table.store(), their_topic, plain_insert(table.table())};
+    Writers theirs{table.store(), their_topic, plain_insert(table.table())};
 
-    const auto figures = take_turns(settings, ours, "trigger-notify", theirs);
+    // Long turns, so that little of a relay's work falls into the other side's.
+    const auto figures = take_turns(settings, 8000, ours, "trigger-notify", theirs);
     // These writers lock no key, so their messages have no order to check.
     our_sink.check(ours.total(), false);
     their_sink.check(theirs.total(), false);
@@ -103,11 +116,11 @@ void with_relays(const Settings& settings) {
 
 void without_relays(const Settings& settings) {
     support::PostgresStore store;
-    Writers ours{settings, store, "orders", our_enqueue(store)};
+    Writers ours{store, "orders", our_enqueue(store)};
     support::PostgresStore plain;
     plain.sql("CREATE TABLE @.bare (n bigserial PRIMARY KEY, id uuid, topic text, key bytea, payload bytea)");
-    Writers theirs{settings, plain, "orders", plain_insert(plain.options.schema + ".bare")};
-    const auto figures = take_turns(settings, ours, "bare-insert", theirs);
+    Writers theirs{plain, "orders", plain_insert(plain.options.schema + ".bare")};
+    const auto figures = take_turns(settings, 500, ours, "bare-insert", theirs);
     if (store.sql("SELECT count(*) FROM @.log") != std::to_string(ours.total()))
         throw std::runtime_error{"rows are missing"};
     report(settings, "enqueue", "tx/s", figures[0], "bare-insert", figures[1], {0.9});

@@ -13,10 +13,14 @@ namespace {
 
 /// Follows the log as a relay would, without one.
 struct Follower {
+    /// To the end of the log.
     void read() {
-        const auto page = backend->read(cursor, {.messages = 500}, {});
-        for (const auto& entry : page.entries) seen.emplace_back(entry.payload.value_or(""));
-        cursor.pass(page.covered());
+        for (bool more = true; more;) {
+            const auto page = backend->read(cursor, {.messages = 500}, {});
+            for (const auto& entry : page.entries) seen.emplace_back(entry.payload.value_or(""));
+            cursor.pass(page.covered());
+            more = page.truncated;
+        }
     }
 
     /// Long enough for any proof, right or wrong, to be made.
@@ -132,15 +136,23 @@ TEST_CASE_METHOD(TwoSessionsFixture,
         "gen_random_uuid(), 't' FROM generate_series(1, 5000)");
     follower.linger();
     REQUIRE(follower.cursor.open.size() == 5000);
-    CHECK_THAT(detail::join(follower.backend->troubles()), ContainsSubstring("process " + pid));
+    CHECK(eventually([&] {
+        follower.read();
+        return detail::join(follower.backend->troubles()).find("process " + pid) != std::string::npos;
+    }));
 
     // The server reports a session's index scans about once a second.
     const auto probes = [&] {
         eventually([&] { return follower.read(), false; }, 1200ms);
         return std::stoll(two("SELECT idx_scan FROM pg_stat_user_tables WHERE relid = '@.log'::regclass"));
     };
-    const auto before = probes();
-    CHECK(probes() - before < 5000);
+    // The first reads do probe every gap, and may be reported late.
+    auto before = probes();
+    CHECK(eventually([&] {
+        const auto total = probes();
+        const auto added = total - std::exchange(before, total);
+        return added > 0 && added < 5000;
+    }));
 
     one("SELECT @.enqueue_text('t', 'k', 'idle too'); COMMIT");
     two.enqueue("t", "k", "next");
@@ -168,6 +180,22 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a sequence that was reset fails 
     one.enqueue("t", "k", "11");
     REQUIRE(arrives(*publisher, 12));
     CHECK(publisher->payloads() == numbers(0, 12));
+}
+
+TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a reset fails enqueue even though it follows a check that passed") {
+    const auto backend = store.connect();
+    store.commit(messages("t", "k", numbers(0, 10)));
+    std::string copies;
+    for (const std::string name : {"@.positions", "@.checked_position", "@.checked_until"})
+        copies += detail::cat("SELECT setval('", name, "', ", one("SELECT last_value FROM " + name), ");");
+    store.commit(messages("t", "k", numbers(10, 20)));
+    one.enqueue("t", "k", "20");
+    REQUIRE(backend->swap_readers(backend->catalog({}), std::array{NewReader{{.id = 1, .route = "r"}, {21}}}, {}, {}));
+    SECTION("of the positions alone") {
+        one("SELECT @.check_append(false), setval('@.checked_until', 9e15::bigint), setval('@.positions', 3)");
+    }
+    SECTION("of every sequence, to an old copy") { one("SELECT pg_sleep(0.05);" + copies); }
+    CHECK_THROWS_WITH(one.enqueue("t", "k", "lost"), ContainsSubstring("was reset"));
 }
 
 TEST_CASE("postgres: an asynchronous commit that was delivered survives a crash") {
@@ -220,9 +248,12 @@ TEST_CASE_METHOD(TwoSessionsFixture,
     const auto commit = [&] { return backend->commit(fence, {{.cursor = {99}}}, give_up.get_token()); };
 
     SECTION("the takeover is under way when the write starts") {
-        one("BEGIN; SELECT @.heartbeat('new', '1 hour', '{}', '{1}', '{}', '{}')");
+        const auto pid =
+            one("BEGIN; SELECT pg_backend_pid() FROM @.heartbeat('new', '1 hour', '{}', '{1}', '{}', '{}')");
         auto written = std::async(std::launch::async, commit);
-        CHECK(eventually([&] { return two("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0"; }));
+        CHECK(eventually([&] {
+            return two("SELECT count(*) FROM pg_stat_activity WHERE " + pid + " = ANY (pg_blocking_pids(pid))") != "0";
+        }));
         one("COMMIT");
         CHECK_FALSE(written.get());
     }
@@ -243,7 +274,7 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: repair frees a lane whose dead h
     REQUIRE(app.has_dead(1));
     one("DELETE FROM @.held WHERE due_at IS NULL");
     CHECK(arrives(*publisher, 1));
-    CHECK(app.seen->repaired == 1);
+    CHECK(eventually([&] { return app.seen->repaired == 1; }));
 }
 
 TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a removed route's held messages are cleared away in batches") {

@@ -86,8 +86,8 @@ public:
                                         ", $6, $7::interval)");
             parameters.insert(parameters.end(), {{message.dedup_key, true}, {window()}});
         } else {
-            statement.sql =
-                detail::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)");
+            statement.sql = detail::cat("CALL ", schema_, ".append($1::uuid, $2, $3, $4, $5, ",
+                                        options_.notify ? "true)" : "false)");
         }
         return statement;
     }

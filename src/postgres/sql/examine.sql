@@ -5,13 +5,13 @@ SELECT 'privileges', 'this role cannot run a relay, as it lacks ' || string_agg(
        -- An operator's role is meant to lack them.
        has_table_privilege('@schema@.candidates', 'INSERT')
 FROM (SELECT privilege || ' on ' || relation,
-             CASE WHEN relation IN ('wake', 'moving', 'barrier', 'positions')
+             CASE WHEN relation IN ('wake', 'checked_until', 'moving', 'barrier', 'positions')
                   THEN has_sequence_privilege('@schema@.' || relation, privilege)
                   ELSE has_table_privilege('@schema@.' || relation, privilege) END
       FROM (VALUES ('INSERT', 'log'), ('DELETE', 'log'), ('UPDATE', 'readers'), ('INSERT', 'held'), ('INSERT', 'lanes'),
                    ('INSERT', 'candidates'), ('DELETE', 'dedup'), ('UPDATE', 'scheduled'), ('DELETE', 'scheduled'),
                    ('DELETE', 'inbox'), ('UPDATE', 'wake'), ('UPDATE', 'moving'), ('UPDATE', 'barrier'),
-                   ('USAGE', 'positions')) AS needed (privilege, relation)
+                   ('UPDATE', 'checked_until'), ('USAGE', 'positions')) AS needed (privilege, relation)
       UNION ALL
       VALUES ('UPDATE on state', has_column_privilege('@schema@.state', 'inbox_horizon', 'UPDATE')),
              ('EXECUTE on repair_sequence', has_function_privilege('@schema@.repair_sequence()', 'EXECUTE'))

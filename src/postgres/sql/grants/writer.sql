@@ -4,6 +4,7 @@ GRANT SELECT, INSERT, UPDATE ON @schema@.dedup TO @role@;
 GRANT SELECT (high_water) ON @schema@.readers TO @role@;
 GRANT USAGE ON SEQUENCE @schema@.positions TO @role@;
 GRANT SELECT ON SEQUENCE @schema@.wake TO @role@;
+GRANT SELECT, UPDATE ON SEQUENCE @schema@.checked_position, @schema@.checked_until TO @role@;
 GRANT INSERT, DELETE, SELECT (id, name, topic, key), UPDATE (due_at, turn) ON @schema@.scheduled TO @role@;
 GRANT USAGE ON SEQUENCE @schema@.turns TO @role@;
 GRANT SELECT ON SEQUENCE @schema@.moving TO @role@;

@@ -21,6 +21,10 @@ CREATE SEQUENCE @schema@.positions MINVALUE 0 CACHE 1;
 -- Until when, in milliseconds since 1970, a relay wants writers to notify. A sequence, because its
 -- value is not transactional.
 CREATE SEQUENCE @schema@.wake MINVALUE 0;
+-- Where `positions` stood when a writer last found it in order, and until when, in microseconds since 1970,
+-- others may rely on that.
+CREATE SEQUENCE @schema@.checked_position MINVALUE 0;
+CREATE SEQUENCE @schema@.checked_until MINVALUE 0;
 -- Set only to make a transaction write WAL. Its value means nothing.
 CREATE SEQUENCE @schema@.barrier;
 DO $$ BEGIN PERFORM pg_catalog.setval('@schema@.positions', 0); END $$;
@@ -66,7 +70,7 @@ CREATE TABLE @schema@.readers (
     -- Why its owner says that messages are not flowing.
     trouble    text
 );
--- Every enqueue asks for the highest, and an old snapshot keeps every version of these rows.
+-- Writers ask for the highest, and an old snapshot keeps every version of these rows.
 CREATE INDEX readers_high_water ON @schema@.readers (high_water);
 
 CREATE TABLE @schema@.candidates (

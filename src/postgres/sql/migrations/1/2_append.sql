@@ -1,30 +1,42 @@
 -- The append functions take messages that are already validated and encoded.
 
--- Appends one, unless no relay would find it, and wakes the relays if one has asked for that.
--- Microseconds count here: CALL is not planned, a SET clause or a nested function would each cost 2% of a
--- transaction, and the id is text so that no driver needs a cast.
-CREATE PROCEDURE @schema@.append(id text, topic text, key bytea, payload bytea, headers bytea, notify boolean)
-LANGUAGE plpgsql AS $$
+-- Fails if no relay would find a new message, and wakes the relays if one has asked for that. If none has, it spares
+-- other writers this work for 50 ms, which is less than a stored cursor lags anyway. Returns true.
+CREATE FUNCTION @schema@.check_append(notify boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
+    now_us bigint := pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000000;
     issued bigint;
+    passed bigint;
 BEGIN
-    LOOP
-        issued := coalesce(pg_catalog.pg_sequence_last_value('@schema@.positions'), -1);
-        INSERT INTO @schema@.log (id, topic, key, payload, headers)
-        SELECT id::uuid, topic, key, payload, headers
-        WHERE issued >= 0 AND NOT EXISTS (SELECT FROM @schema@.readers WHERE high_water > issued);
-        EXIT WHEN FOUND;
-        -- A cursor is past the sequence. Either both have just moved on, or the sequence was reset.
-        IF issued = coalesce(pg_catalog.pg_sequence_last_value('@schema@.positions'), -1) THEN
-            RAISE object_not_in_prerequisite_state
-                USING MESSAGE = 'outbox: the sequence @name@.positions was reset, so a message could be missed',
-                      HINT = 'A running relay repairs this. To do it now: SELECT @schema@.repair_sequence()';
-        END IF;
-    END LOOP;
-    IF notify AND pg_catalog.pg_sequence_last_value('@schema@.wake')
-                  > pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000 THEN
+    -- The sequence is read after the snapshot is taken, so only a reset can put it behind a cursor.
+    SELECT pg_catalog.pg_sequence_last_value('@schema@.positions'), max(high_water) INTO issued, passed
+    FROM @schema@.readers;
+    IF issued IS NULL OR issued < passed THEN
+        RAISE object_not_in_prerequisite_state
+            USING MESSAGE = 'outbox: the sequence @name@.positions was reset, so a message could be missed',
+                  HINT = 'A running relay repairs this. To do it now: SELECT @schema@.repair_sequence()';
+    ELSIF coalesce(pg_catalog.pg_sequence_last_value('@schema@.wake'), 0) <= now_us / 1000 THEN
+        PERFORM pg_catalog.setval('@schema@.checked_position', issued);
+        PERFORM pg_catalog.setval('@schema@.checked_until', now_us + 50000);
+    ELSIF notify THEN
         PERFORM pg_catalog.pg_notify('@channel@', '');
     END IF;
+    RETURN true;
+END $$;
+
+-- Appends one. Microseconds count here: CALL is not planned, and a second statement, a second table or a SET clause
+-- would each cost 2 to 5% of a transaction. A reset of `positions` alone fails the first comparison, and old copies
+-- of all the sequences fail the second.
+CREATE PROCEDURE @schema@.append(id uuid, topic text, key bytea, payload bytea, headers bytea, notify boolean)
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO @schema@.log (id, topic, key, payload, headers)
+    SELECT id, topic, key, payload, headers
+    WHERE pg_catalog.pg_sequence_last_value('@schema@.positions')
+              >= pg_catalog.pg_sequence_last_value('@schema@.checked_position')
+          AND pg_catalog.to_timestamp(pg_catalog.pg_sequence_last_value('@schema@.checked_until') / 1e6::float8)
+              > pg_catalog.clock_timestamp()
+          OR @schema@.check_append(notify);
 END $$;
 
 -- Takes the locks that a batch asks for, in sorted order so that two batches cannot deadlock. Returns each
@@ -62,7 +74,7 @@ BEGIN
         first := (@schema@.admit(ARRAY[id], ARRAY[topic], ARRAY[key], ARRAY[dedup_key], dedup_window, lock_key))[1];
     END IF;
     IF first = id AND due_at IS NULL THEN
-        CALL @schema@.append(id::text, topic, key, payload, headers, notify);
+        CALL @schema@.append(id, topic, key, payload, headers, notify);
     ELSIF first = id THEN
         INSERT INTO @schema@.scheduled (id, due_at, topic, key, payload, headers)
         VALUES (id, due_at, topic, key, payload, headers);
@@ -95,7 +107,6 @@ CREATE FUNCTION @schema@.append_many(packed bytea, topics text[], starts integer
 RETURNS text LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     firsts uuid[];
-    head record;
 BEGIN
     IF lock_key OR dedup_sizes IS NOT NULL THEN
         SELECT @schema@.admit(array_agg(id ORDER BY n), topics, array_agg(key ORDER BY n),
@@ -103,16 +114,12 @@ BEGIN
         INTO firsts
         FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes);
     END IF;
-    -- The first new message goes through append, whose check and wake-up serve for all.
-    SELECT * INTO head
-    FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues)
-    WHERE due IS NULL AND (firsts IS NULL OR firsts[n] = id) ORDER BY n LIMIT 1;
-    IF FOUND THEN
-        CALL @schema@.append(head.id::text, head.topic, head.key, head.payload, head.headers, notify);
+    IF dues IS NULL OR array_position(dues, NULL) IS NOT NULL THEN
+        PERFORM @schema@.check_append(notify);
         INSERT INTO @schema@.log (id, topic, key, payload, headers)
         SELECT id, topic, key, payload, headers
         FROM @schema@.unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues)
-        WHERE n > head.n AND due IS NULL AND (firsts IS NULL OR firsts[n] = id)
+        WHERE due IS NULL AND (firsts IS NULL OR firsts[n] = id)
         ORDER BY n;
     END IF;
     IF dues IS NOT NULL THEN
