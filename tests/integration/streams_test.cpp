@@ -276,8 +276,7 @@ TEST_CASE_METHOD(StreamsFixture,
     for (int round = 1; round <= 4; ++round) {
         const auto consumer = consume();
         REQUIRE(eventually([&] { return crashes == round; }));
-        consumer->stop(10ms);
-        REQUIRE(consumer->stop(1min));
+        REQUIRE(eventually([&] { return consumer->stop(10ms); }));
         proxy.cut();
         proxy.black_hole(false);
     }
