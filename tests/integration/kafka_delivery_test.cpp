@@ -125,6 +125,8 @@ void outlast_bad_topics(const std::string& kind) {
         REQUIRE(reader.reaches(static_cast<std::size_t>(sent) + 10, 45));
         std::this_thread::sleep_for(500ms);
     }
+    // One slow round is the machine, but a topic that is held up manages only a few.
+    CHECK(sent >= 100);
     CHECK(reader.firsts() == numbers(0, sent));
     CHECK(admin.partitions(bad[0]) == 0);
     for (const auto& each : bad) CHECK(app.complains_of("parked topic \"" + each));

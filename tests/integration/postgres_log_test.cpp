@@ -175,11 +175,22 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a sequence that was reset fails 
     one.enqueue("t", "k", "10");
     REQUIRE(arrives(*publisher, 11));
     one("ALTER SEQUENCE @.positions RESTART");
-    // A plain SELECT does not wait for the repair, and can fail when that replaces the sequence's file.
     REQUIRE(eventually([&] { return one("SELECT pg_sequence_last_value('@.positions') IS NOT NULL") == "t"; }));
     one.enqueue("t", "k", "11");
     REQUIRE(arrives(*publisher, 12));
     CHECK(publisher->payloads() == numbers(0, 12));
+}
+
+TEST_CASE_METHOD(TwoSessionsFixture,
+                 "postgres: the sequence's repair waits for writers, and keeps the file that others read") {
+    store.commit(messages("t", "k", numbers(0, 10)));
+    one("BEGIN; SELECT @.enqueue_text('t', 'k', 'open')");
+    const auto file = two("SELECT pg_relation_filenode('@.positions'), setval('@.positions', 3)");
+    CHECK_THROWS_WITH(two("SELECT @.repair_sequence()"), ContainsSubstring("lock timeout"));
+    one("COMMIT");
+    CHECK(two("SELECT @.repair_sequence()") == "t");
+    CHECK(two("SELECT nextval('@.positions')") == "12");
+    CHECK(two("SELECT pg_relation_filenode('@.positions')") == file);
 }
 
 TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a reset fails enqueue even though it follows a check that passed") {
@@ -190,11 +201,19 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a reset fails enqueue even thoug
         copies += detail::cat("SELECT setval('", name, "', ", one("SELECT last_value FROM " + name), ");");
     store.commit(messages("t", "k", numbers(10, 20)));
     one.enqueue("t", "k", "20");
+    two("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM @.readers");
+    const std::string prolong = "SELECT setval('@.checked_until', 9e15::bigint);";
+    const std::string reset = "SELECT setval('@.positions', 20);";
+    one(prolong);
     REQUIRE(backend->swap_readers(backend->catalog({}), std::array{NewReader{{.id = 1, .route = "r"}, {21}}}, {}, {}));
-    SECTION("of the positions alone") {
-        one("SELECT @.check_append(false), setval('@.checked_until', 9e15::bigint), setval('@.positions', 3)");
+    SECTION("before the cursor moved") { one(reset); }
+    SECTION("after the cursor moved") { one("SELECT @.check_append(false);" + prolong + reset); }
+    SECTION("in an old snapshot") {
+        one("SELECT @.check_append(false);" + reset);
+        two("SELECT @.check_append(false)");
+        one(prolong);
     }
-    SECTION("of every sequence, to an old copy") { one("SELECT pg_sleep(0.05);" + copies); }
+    SECTION("before old copies of all the sequences came back") { one("SELECT pg_sleep(0.05);" + copies); }
     CHECK_THROWS_WITH(one.enqueue("t", "k", "lost"), ContainsSubstring("was reset"));
 }
 
@@ -207,8 +226,10 @@ TEST_CASE("postgres: an asynchronous commit that was delivered survives a crash"
     server.stop();
     server.start();
     const auto backend = store.connect();
-    for (std::size_t round = 1; round <= 4; ++round) {
-        store.session().enqueue("t", "k", std::to_string(round));
+    for (std::size_t round = 1; round <= 6; ++round) {
+        // The move of a due message is such a commit too.
+        store.session().enqueue("t", "k", std::to_string(round), round > 4 ? "delay => '0'" : "");
+        if (round > 4) REQUIRE(backend->promote({}, {}).moved == 1);
         // A read that its budget ends writes nothing that would flush the log by the way.
         const auto read = backend->read({}, {.messages = round, .bodies = round % 2 == 0}, {}).entries.size();
         server.crash();

@@ -59,6 +59,8 @@ TEST_CASE_METHOD(WakingFixture, "postgres: writers notify only while a relay sle
     CHECK(write(10) == 0);
     const auto app = deaf_to_polls();
     REQUIRE(asleep());
+    sql("SELECT setval('@.checked_until', 9e15::bigint)");
+    REQUIRE(eventually([&] { return sql("SELECT last_value FROM @.checked_until") == "0"; }));
     CHECK(write(1) == 1);
     CHECK(write(1, "notify => false") == 0);
     CHECK(write(3000) < 1000);

@@ -5,7 +5,6 @@
 
 #include <csignal>
 #include <future>
-#include <latch>
 #include <list>
 
 using namespace support;
@@ -98,14 +97,14 @@ TEST_CASE_METHOD(OwnRedisFixture,
     const RedisWriter far{options};
     proxy.black_hole(true);
     const std::vector<Message> large(60, {"t", "k", std::string(1'000'000, 'x')});
-    std::latch connected{1};
+    std::atomic<bool> connected = false;
     auto written = std::async(std::launch::async, [&] {
         far.transact([&](RedisTransaction& transaction) {
             for (const auto& message : large) transaction.enqueue(message);
-            connected.count_down();
+            connected = true;
         });
     });
-    connected.wait();
+    REQUIRE(eventually([&] { return connected.load(); }));
     CHECK(written.wait_for(1s) == std::future_status::timeout);
     proxy.cut();
     CHECK_THROWS_AS(written.get(), OutcomeUnknown);

@@ -140,7 +140,7 @@ TEST_CASE("a stuck tick delays no other, and stop names it by the deadline") {
     CHECK(f.runs_reach(10, 1s));
     CHECK(eventually([&] { return entered.load(); }));
     StopResult result;
-    CHECK(timed([&] { result = f.scheduler.stop(3s); }) < 10s);
+    CHECK(timed([&] { result = f.scheduler.stop(3s); }) < 6s);
     CHECK(result.stuck == Strings{"tick slow"});
     CHECK(f.events.back() == "-early");
     release.count_down();

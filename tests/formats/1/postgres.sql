@@ -2,7 +2,7 @@
 -- PostgreSQL database dump
 --
 
-\restrict ZFhDGpzYEdRJYGjjr6N4gqlvlJ98e2pS4wlYu8icUmnFsDorWMlaR4q3PibrWzc
+\restrict bxbfu9h56Da7KQFZ7iJUlzlcBYe1uRxJ696hzfnjJM5aS7RhXCepPZplYgvMoVo
 
 -- Dumped from database version 14.23
 -- Dumped by pg_dump version 14.23
@@ -54,32 +54,20 @@ END $$;
 
 
 --
--- Name: append(text, text, bytea, bytea, bytea, boolean); Type: PROCEDURE; Schema: outbox; Owner: -
+-- Name: append(uuid, text, bytea, bytea, bytea, boolean); Type: PROCEDURE; Schema: outbox; Owner: -
 --
 
-CREATE PROCEDURE outbox.append(IN id text, IN topic text, IN key bytea, IN payload bytea, IN headers bytea, IN notify boolean)
+CREATE PROCEDURE outbox.append(IN id uuid, IN topic text, IN key bytea, IN payload bytea, IN headers bytea, IN notify boolean)
     LANGUAGE plpgsql
     AS $$
-DECLARE
-    issued bigint;
 BEGIN
-    LOOP
-        issued := coalesce(pg_catalog.pg_sequence_last_value('"outbox".positions'), -1);
-        INSERT INTO "outbox".log (id, topic, key, payload, headers)
-        SELECT id::uuid, topic, key, payload, headers
-        WHERE issued >= 0 AND NOT EXISTS (SELECT FROM "outbox".readers WHERE high_water > issued);
-        EXIT WHEN FOUND;
-        -- A cursor is past the sequence. Either both have just moved on, or the sequence was reset.
-        IF issued = coalesce(pg_catalog.pg_sequence_last_value('"outbox".positions'), -1) THEN
-            RAISE object_not_in_prerequisite_state
-                USING MESSAGE = 'outbox: the sequence outbox.positions was reset, so a message could be missed',
-                      HINT = 'A running relay repairs this. To do it now: SELECT "outbox".repair_sequence()';
-        END IF;
-    END LOOP;
-    IF notify AND pg_catalog.pg_sequence_last_value('"outbox".wake')
-                  > pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000 THEN
-        PERFORM pg_catalog.pg_notify('outbox_16369996095795615452', '');
-    END IF;
+    INSERT INTO "outbox".log (id, topic, key, payload, headers)
+    SELECT id, topic, key, payload, headers
+    WHERE pg_catalog.pg_sequence_last_value('"outbox".positions')
+              >= pg_catalog.pg_sequence_last_value('"outbox".checked_position')
+          AND pg_catalog.to_timestamp(pg_catalog.pg_sequence_last_value('"outbox".checked_until') / 1e6::float8)
+              > pg_catalog.clock_timestamp()
+          OR "outbox".check_append(notify);
 END $$;
 
 
@@ -97,7 +85,7 @@ BEGIN
         first := ("outbox".admit(ARRAY[id], ARRAY[topic], ARRAY[key], ARRAY[dedup_key], dedup_window, lock_key))[1];
     END IF;
     IF first = id AND due_at IS NULL THEN
-        CALL "outbox".append(id::text, topic, key, payload, headers, notify);
+        CALL "outbox".append(id, topic, key, payload, headers, notify);
     ELSIF first = id THEN
         INSERT INTO "outbox".scheduled (id, due_at, topic, key, payload, headers)
         VALUES (id, due_at, topic, key, payload, headers);
@@ -117,7 +105,6 @@ CREATE FUNCTION outbox.append_many(packed bytea, topics text[], starts integer[]
     AS $$
 DECLARE
     firsts uuid[];
-    head record;
 BEGIN
     IF lock_key OR dedup_sizes IS NOT NULL THEN
         SELECT "outbox".admit(array_agg(id ORDER BY n), topics, array_agg(key ORDER BY n),
@@ -125,16 +112,12 @@ BEGIN
         INTO firsts
         FROM "outbox".unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes);
     END IF;
-    -- The first new message goes through append, whose check and wake-up serve for all.
-    SELECT * INTO head
-    FROM "outbox".unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues)
-    WHERE due IS NULL AND (firsts IS NULL OR firsts[n] = id) ORDER BY n LIMIT 1;
-    IF FOUND THEN
-        CALL "outbox".append(head.id::text, head.topic, head.key, head.payload, head.headers, notify);
+    IF dues IS NULL OR array_position(dues, NULL) IS NOT NULL THEN
+        PERFORM "outbox".check_append(notify);
         INSERT INTO "outbox".log (id, topic, key, payload, headers)
         SELECT id, topic, key, payload, headers
         FROM "outbox".unpack(packed, topics, starts, key_sizes, payload_sizes, header_sizes, dedup_sizes, dues)
-        WHERE n > head.n AND due IS NULL AND (firsts IS NULL OR firsts[n] = id)
+        WHERE due IS NULL AND (firsts IS NULL OR firsts[n] = id)
         ORDER BY n;
     END IF;
     IF dues IS NOT NULL THEN
@@ -184,6 +167,36 @@ BEGIN
     END IF;
     GET DIAGNOSTICS cancelled = ROW_COUNT;
     RETURN cancelled;
+END $$;
+
+
+--
+-- Name: check_append(boolean); Type: FUNCTION; Schema: outbox; Owner: -
+--
+
+CREATE FUNCTION outbox.check_append(notify boolean) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    now_us bigint := pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000000;
+    issued bigint;
+    passed bigint;
+BEGIN
+    -- The sequence is read after the snapshot is taken, so only a reset can put it behind a cursor.
+    SELECT pg_catalog.pg_sequence_last_value('"outbox".positions'), max(high_water) INTO issued, passed
+    FROM "outbox".readers;
+    IF issued IS NULL OR issued < passed THEN
+        RAISE object_not_in_prerequisite_state
+            USING MESSAGE = 'outbox: the sequence outbox.positions was reset, so a message could be missed',
+                  HINT = 'A running relay repairs this. To do it now: SELECT "outbox".repair_sequence()';
+    ELSIF pg_catalog.pg_sequence_last_value('"outbox".wake') > now_us / 1000 THEN
+        PERFORM pg_catalog.pg_notify('outbox_16369996095795615452', '') WHERE notify;
+    -- A transaction with an old snapshot sees old cursors, and must not vouch for a sequence that went back.
+    ELSIF issued >= coalesce(pg_catalog.pg_sequence_last_value('"outbox".checked_position'), 0) THEN
+        PERFORM pg_catalog.setval('"outbox".checked_position', issued);
+        PERFORM pg_catalog.setval('"outbox".checked_until', now_us + 50000);
+    END IF;
+    RETURN true;
 END $$;
 
 
@@ -274,6 +287,19 @@ BEGIN
     END IF;
     RETURN CASE WHEN due_at IS NOT NULL THEN greatest(due_at, 'epoch')
                 WHEN delay IS NOT NULL THEN pg_catalog.clock_timestamp() + greatest(delay, '0') END;
+END $$;
+
+
+--
+-- Name: end_check(); Type: FUNCTION; Schema: outbox; Owner: -
+--
+
+CREATE FUNCTION outbox.end_check() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    PERFORM pg_catalog.setval('"outbox".checked_until', 0);
+    RETURN NULL;
 END $$;
 
 
@@ -414,6 +440,50 @@ END $$;
 
 
 --
+-- Name: lock_due(bigint, bigint); Type: FUNCTION; Schema: outbox; Owner: -
+--
+
+CREATE FUNCTION outbox.lock_due(most bigint, most_bytes bigint) RETURNS tid[]
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    places tid[];
+    bytes bigint;
+    fit bigint := most;
+    stuck bytea[] := '{}';
+    newly_stuck bytea[];
+BEGIN
+    WHILE pg_catalog.clock_timestamp() < now() + interval '2 seconds' OR cardinality(stuck) = 0 LOOP
+        SELECT array_agg(place), sum(size) INTO places, bytes
+        FROM (SELECT ctid AS place, coalesce(length(key), 0) + coalesce(length(payload), 0) + length(headers) AS size
+              FROM "outbox".scheduled
+              WHERE due_at <= now()
+                AND (cardinality(stuck) = 0
+                     OR topic::bytea || ' ' || coalesce(key, uuid_send(id)) NOT IN (SELECT unnest(stuck)))
+              ORDER BY due_at, turn LIMIT fit) AS due;
+        IF bytes > most_bytes AND cardinality(places) > 1 THEN
+            fit := greatest(least(cardinality(places) / 2, cardinality(places) * most_bytes / bytes), 1);
+            CONTINUE;
+        END IF;
+        IF (SELECT count(*) FROM (SELECT FROM "outbox".scheduled WHERE ctid = ANY (places) FOR UPDATE SKIP LOCKED) AS ours)
+           = cardinality(places) THEN
+            RETURN places;
+        END IF;
+        newly_stuck := ARRAY(
+            SELECT topic::bytea || ' ' || coalesce(key, uuid_send(id)) FROM "outbox".scheduled
+            WHERE ctid = ANY (places) AND ctid NOT IN (
+                SELECT ctid FROM "outbox".scheduled WHERE ctid = ANY (places) FOR UPDATE SKIP LOCKED));
+        IF cardinality(newly_stuck) = 0 THEN
+            RETURN places;
+        END IF;
+        stuck := stuck || newly_stuck;
+        fit := most;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+
+--
 -- Name: make_durable(); Type: FUNCTION; Schema: outbox; Owner: -
 --
 
@@ -432,57 +502,31 @@ $$;
 
 CREATE FUNCTION outbox.promote(most bigint, most_bytes bigint, OUT moved bigint, OUT wait bigint, OUT deadline_topics text) RETURNS record
     LANGUAGE plpgsql
-    SET lock_timeout TO '50ms'
     AS $$
 DECLARE
     now_ms bigint := pg_catalog.date_part('epoch', now()) * 1000;
     places tid[];
-    touched tid[];
-    stuck bytea[] := '{}';
-    newly_stuck bytea[];
     first_due timestamptz := (SELECT min(due_at) FROM "outbox".scheduled);
 BEGIN
     moved := 0;
     IF first_due <= now()
        AND pg_catalog.pg_try_advisory_xact_lock(pg_catalog.hashtextextended('outbox_16369996095795615452 mover', 0)) THEN
         PERFORM "outbox".repair_sequence();
-        BEGIN
-            LOOP
-                -- Only a row that some transaction has touched can be locked.
-                SELECT array_agg(place), array_agg(place) FILTER (WHERE locker <> '0') INTO places, touched
-                FROM (SELECT ctid AS place, xmax AS locker,
-                             sum(coalesce(length(key), 0) + coalesce(length(payload), 0) + length(headers))
-                                 OVER (ORDER BY due_at, turn ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-                      FROM "outbox".scheduled
-                      WHERE due_at <= now()
-                        AND (cardinality(stuck) = 0
-                             OR topic::bytea || ' ' || coalesce(key, uuid_send(id)) NOT IN (SELECT unnest(stuck)))
-                      ORDER BY due_at, turn LIMIT most) AS due
-                WHERE coalesce(before, 0) < most_bytes;
-                newly_stuck := ARRAY(
-                    SELECT topic::bytea || ' ' || coalesce(key, uuid_send(id)) FROM "outbox".scheduled
-                    WHERE ctid = ANY (touched) AND ctid NOT IN (
-                        SELECT ctid FROM "outbox".scheduled WHERE ctid = ANY (touched) FOR UPDATE SKIP LOCKED));
-                EXIT WHEN cardinality(newly_stuck) = 0;
-                stuck := stuck || newly_stuck;
-                places := NULL;
-                EXIT WHEN pg_catalog.clock_timestamp() > now() + interval '2 seconds';
-            END LOOP;
-            WITH gone AS (
-                DELETE FROM "outbox".scheduled WHERE ctid = ANY (places) AND due_at + interval '0' <= now() RETURNING *
-            ), appended AS (
-                INSERT INTO "outbox".log (id, topic, key, payload, headers)
-                SELECT id, topic, key, payload, headers FROM gone ORDER BY due_at, turn
-            )
-            SELECT coalesce(sum(n), 0), string_agg(topic, chr(10)) FILTER (WHERE starts_with(topic, 'outbox.'))
-            INTO moved, deadline_topics
-            FROM (SELECT topic, count(*) AS n FROM gone GROUP BY topic) AS topics;
-        EXCEPTION WHEN lock_not_available THEN
-            moved := 0;
-        END;
+        places := "outbox".lock_due(most, most_bytes);
+        SELECT string_agg(topic, chr(10)) INTO deadline_topics
+        FROM (SELECT DISTINCT topic FROM "outbox".scheduled WHERE ctid = ANY (places) OFFSET 0) AS topics
+        WHERE starts_with(topic, 'outbox.');
+        -- OFFSET 0 keeps the planner from walking the whole index to save the sort.
+        INSERT INTO "outbox".log (id, topic, key, payload, headers)
+        SELECT id, topic, key, payload, headers
+        FROM (SELECT * FROM "outbox".scheduled WHERE ctid = ANY (places) OFFSET 0) AS due ORDER BY due_at, turn;
+        DELETE FROM "outbox".scheduled WHERE ctid = ANY (places);
+        GET DIAGNOSTICS moved = ROW_COUNT;
     END IF;
     IF moved > 0 THEN
         PERFORM pg_catalog.pg_notify('outbox_16369996095795615452', '');
+        -- A crash only undoes the move, and a relay flushes what it reads. So the next batch need not wait.
+        SET LOCAL synchronous_commit = off;
     END IF;
     IF moved >= 5 THEN
         PERFORM pg_catalog.setval('"outbox".moving', now_ms + 500);
@@ -567,9 +611,11 @@ BEGIN
     IF (SELECT is_called AND last_value >= highest FROM "outbox".positions) THEN
         RETURN false;
     END IF;
-    -- Changes nothing, but waits for every writer and keeps them out.
-    ALTER SEQUENCE "outbox".positions MINVALUE 0;
+    -- Changes nothing, but waits for every writer and keeps them out. Any other clause would replace the sequence's
+    -- file under those who read it.
+    ALTER SEQUENCE "outbox".positions OWNED BY NONE;
     PERFORM setval('"outbox".positions', greatest("outbox".highest_position(), last_value)) FROM "outbox".positions;
+    PERFORM setval('"outbox".checked_until', 0), setval('"outbox".checked_position', 0);
     RETURN true;
 END $$;
 
@@ -695,6 +741,30 @@ CREATE TABLE outbox.candidates (
     readers bigint[] NOT NULL,
     expires_at timestamp with time zone NOT NULL
 );
+
+
+--
+-- Name: checked_position; Type: SEQUENCE; Schema: outbox; Owner: -
+--
+
+CREATE SEQUENCE outbox.checked_position
+    START WITH 0
+    INCREMENT BY 1
+    MINVALUE 0
+    NO MAXVALUE
+    CACHE 1;
+
+
+--
+-- Name: checked_until; Type: SEQUENCE; Schema: outbox; Owner: -
+--
+
+CREATE SEQUENCE outbox.checked_until
+    START WITH 0
+    INCREMENT BY 1
+    MINVALUE 0
+    NO MAXVALUE
+    CACHE 1;
 
 
 --
@@ -886,7 +956,7 @@ COPY outbox.candidates (owner, readers, expires_at) FROM stdin;
 --
 
 COPY outbox.dedup (topic, key, id, expires_at) FROM stdin;
-t	\\x64	01a2d119-e15d-7507-9f76-5a6c6dacffcd	2126-01-01 12:05:11.96763+00
+t	\\x64	01a2d59e-00fc-7716-9a5d-a1cf190856ea	2126-01-02 09:07:59.678577+00
 \.
 
 
@@ -895,11 +965,11 @@ t	\\x64	01a2d119-e15d-7507-9f76-5a6c6dacffcd	2126-01-01 12:05:11.96763+00
 --
 
 COPY outbox.held (reader, lane, "position", id, enqueued_at, due_at, first_failed_at, last_failed_at, attempts, reason, topic, key, payload, headers) FROM stdin;
-986956927684190602	5250496090966037073	4	01a2d119-e154-7e16-b382-1bbc94be6ba5	2027-01-01 11:54:23.959685+00	\N	2027-01-01 11:54:24.000807+00	2027-01-01 11:54:24.000807+00	1	no good	t	\\x63	\\x64656164	\\x
-986956927684190602	5250496090966037073	5	01a2d119-e154-7334-b9cf-cc2fc061e5ad	2027-01-01 11:54:23.959687+00	2027-01-01 11:54:24.000807+00	\N	\N	0		t	\\x63	\\x626568696e642064656164	\\x
-4024549950668607623	6767425094931619416	2	01a2d119-e154-7f64-8e8e-11d84e61ceee	2027-01-01 11:54:23.959673+00	2027-01-01 11:54:24.897713+00	2027-01-01 11:54:24.000864+00	2027-01-01 11:54:24.000864+00	1	the publisher gave no reason	t	\\x62	\\x7265747279696e67	\\x
-4024549950668607623	6767425094931619416	3	01a2d119-e154-78db-8931-99e580b6a51b	2027-01-01 11:54:23.959682+00	2027-01-01 11:54:24.000864+00	\N	\N	0		t	\\x62	\\x626568696e64207265747279696e67	\\x
-4024549950668607623	8154438164107958145	6	01a2d119-e154-7f9e-afd4-b0999066bd46	2027-01-01 11:54:23.959691+00	2027-01-01 11:54:24.000864+00	\N	\N	0		parked	\\x6b	\\x7061726b6564	\\x
+8853004451665125393	5250496090966037073	4	01a2d59e-00f3-795f-9d6a-54f65f7bed91	2027-01-02 08:57:11.670585+00	\N	2027-01-02 08:57:11.732266+00	2027-01-02 08:57:11.732266+00	1	no good	t	\\x63	\\x64656164	\\x
+8853004451665125393	5250496090966037073	5	01a2d59e-00f3-71b1-8b9e-60251a9592c9	2027-01-02 08:57:11.670587+00	2027-01-02 08:57:11.732266+00	\N	\N	0		t	\\x63	\\x626568696e642064656164	\\x
+3009259024966725546	6767425094931619416	2	01a2d59e-00f3-72d5-bcd0-fb5ab96e8a37	2027-01-02 08:57:11.670579+00	2027-01-02 08:57:12.732391+00	2027-01-02 08:57:11.733615+00	2027-01-02 08:57:11.733615+00	1	the publisher gave no reason	t	\\x62	\\x7265747279696e67	\\x
+3009259024966725546	6767425094931619416	3	01a2d59e-00f3-7b46-a040-0bc2009bb888	2027-01-02 08:57:11.670583+00	2027-01-02 08:57:11.733615+00	\N	\N	0		t	\\x62	\\x626568696e64207265747279696e67	\\x
+3009259024966725546	8154438164107958145	6	01a2d59e-00f3-7085-8665-470a08e04008	2027-01-02 08:57:11.670589+00	2027-01-02 08:57:11.733615+00	\N	\N	0		parked	\\x6b	\\x7061726b6564	\\x
 \.
 
 
@@ -908,7 +978,7 @@ COPY outbox.held (reader, lane, "position", id, enqueued_at, due_at, first_faile
 --
 
 COPY outbox.inbox (handled_at, handler, id) FROM stdin;
-2027-01-01 11:54:24.038145+00	handler	\\x6964
+2027-01-02 08:57:11.787901+00	handler	\\x6964
 \.
 
 
@@ -917,9 +987,9 @@ COPY outbox.inbox (handled_at, handler, id) FROM stdin;
 --
 
 COPY outbox.lanes (reader, lane, due_at, topic) FROM stdin;
-986956927684190602	5250496090966037073	infinity	t
-4024549950668607623	8154438164107958145	2027-01-01 11:54:24.000864+00	parked
-4024549950668607623	6767425094931619416	2027-01-01 11:54:24.897713+00	t
+8853004451665125393	5250496090966037073	infinity	t
+3009259024966725546	8154438164107958145	2027-01-02 08:57:11.733615+00	parked
+3009259024966725546	6767425094931619416	2027-01-02 08:57:12.732391+00	t
 \.
 
 
@@ -928,17 +998,17 @@ COPY outbox.lanes (reader, lane, due_at, topic) FROM stdin;
 --
 
 COPY outbox.log ("position", id, enqueued_at, topic, key, payload, headers) FROM stdin;
-1	01a2d119-e154-79aa-ac45-8da71773d1ea	2027-01-01 11:54:23.958967+00	t	\\x61	\\x64656c697665726564	\\x
-2	01a2d119-e154-7f64-8e8e-11d84e61ceee	2027-01-01 11:54:23.959673+00	t	\\x62	\\x7265747279696e67	\\x
-3	01a2d119-e154-78db-8931-99e580b6a51b	2027-01-01 11:54:23.959682+00	t	\\x62	\\x626568696e64207265747279696e67	\\x
-4	01a2d119-e154-7e16-b382-1bbc94be6ba5	2027-01-01 11:54:23.959685+00	t	\\x63	\\x64656164	\\x
-5	01a2d119-e154-7334-b9cf-cc2fc061e5ad	2027-01-01 11:54:23.959687+00	t	\\x63	\\x626568696e642064656164	\\x
-6	01a2d119-e154-7f9e-afd4-b0999066bd46	2027-01-01 11:54:23.959691+00	parked	\\x6b	\\x7061726b6564	\\x
-7	01a2d119-e154-7e18-af17-6dae2b17b2c0	2027-01-01 11:54:23.959693+00	unrouted	\\x6b	\\x756e726f75746564	\\x
-8	01a2d119-e15a-7484-b30c-f524675d40ca	2027-01-01 11:54:23.963618+00	t	\\x6c617465	\\x696e206120676170	\\x
-9	01a2d119-e15d-7507-9f76-5a6c6dacffcd	2027-01-01 11:54:23.968492+00	t	\N	\\x64656c697665726564	\\x
-10	01a2d119-e18b-734e-af91-ab68a99aec9d	2027-01-01 11:54:24.013461+00	t	\\x000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff	\\x	\\x0000000168ffffffff000000016800000100000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff
-11	01a2d119-e18b-7689-bc03-509f11aafae4	2027-01-01 11:54:24.014031+00	p	\\x6b	\\x706175736564	\\x
+1	01a2d59e-00f3-7b11-b301-c1acd9c31913	2027-01-02 08:57:11.670465+00	t	\\x61	\\x64656c697665726564	\\x
+2	01a2d59e-00f3-72d5-bcd0-fb5ab96e8a37	2027-01-02 08:57:11.670579+00	t	\\x62	\\x7265747279696e67	\\x
+3	01a2d59e-00f3-7b46-a040-0bc2009bb888	2027-01-02 08:57:11.670583+00	t	\\x62	\\x626568696e64207265747279696e67	\\x
+4	01a2d59e-00f3-795f-9d6a-54f65f7bed91	2027-01-02 08:57:11.670585+00	t	\\x63	\\x64656164	\\x
+5	01a2d59e-00f3-71b1-8b9e-60251a9592c9	2027-01-02 08:57:11.670587+00	t	\\x63	\\x626568696e642064656164	\\x
+6	01a2d59e-00f3-7085-8665-470a08e04008	2027-01-02 08:57:11.670589+00	parked	\\x6b	\\x7061726b6564	\\x
+7	01a2d59e-00f3-7624-80b0-a3d9ff4bbe2a	2027-01-02 08:57:11.67059+00	unrouted	\\x6b	\\x756e726f75746564	\\x
+8	01a2d59e-00f9-7506-8c82-c6511c9e964c	2027-01-02 08:57:11.674508+00	t	\\x6c617465	\\x696e206120676170	\\x
+9	01a2d59e-00fc-7716-9a5d-a1cf190856ea	2027-01-02 08:57:11.679336+00	t	\N	\\x64656c697665726564	\\x
+10	01a2d59e-0142-79a6-9771-6606643b9f1a	2027-01-02 08:57:11.748449+00	t	\\x000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff	\\x	\\x0000000168ffffffff000000016800000100000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff
+11	01a2d59e-0142-7076-814e-0e89c2fb7712	2027-01-02 08:57:11.748492+00	p	\\x6b	\\x706175736564	\\x
 \.
 
 
@@ -947,10 +1017,10 @@ COPY outbox.log ("position", id, enqueued_at, topic, key, payload, headers) FROM
 --
 
 COPY outbox.readers (id, route, generation, partition, partitions, kind, patterns, excluded, high_water, open, parked, intent, owner, expires_at, epoch, serial, paused, trouble) FROM stdin;
-986956927684190602	r	1	0	2	recording	{t,parked}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	3	f	\N
-4024549950668607623	r	1	1	2	recording	{t,parked}	{}	9	\\x0800	\\x067061726b656404676f6e65	\\x	\N	-infinity	2	3	f	\N
-2752311213253709574	paused	1	0	1	recording	{p}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	1	t	\N
-1	unsettled	1	0	1	kafka	{x}	{}	0	\\x	\\x	\\x010772656365697074050202000001030401c1843d03776879000104	crashed	2027-01-01 11:54:24.028793+00	1	2	f	\N
+3009259024966725546	r	1	1	2	recording	{t,parked}	{}	9	\\x0800	\\x067061726b656404676f6e65	\\x	\N	-infinity	2	3	f	\N
+7417325304398535293	paused	1	0	1	recording	{p}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	1	t	\N
+8853004451665125393	r	1	0	2	recording	{t,parked}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	3	f	\N
+1	unsettled	1	0	1	kafka	{x}	{}	0	\\x	\\x	\\x010772656365697074050202000001030401c1843d03776879000104	crashed	2027-01-02 08:57:11.776505+00	1	2	f	\N
 \.
 
 
@@ -959,9 +1029,9 @@ COPY outbox.readers (id, route, generation, partition, partitions, kind, pattern
 --
 
 COPY outbox.scheduled (id, due_at, turn, topic, name, key, payload, headers) FROM stdin;
-01a2d119-e18b-7cac-947a-fe503e1eb3cc	2027-01-01 11:54:25.011766+00	1	t	\N	\N	\\x7363686564756c6564	\\x
-01a2d119-e191-7516-b1bc-ba09547c236e	2027-01-01 11:54:25.017453+00	2	outbox.deadline.order	due	\\x31	\\x37	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003647565
-01a2d119-e191-7c19-ac1e-0c4f992ee0c2	2126-01-01 12:05:12.017453+00	3	outbox.deadline.order	far	\\x31	\N	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003666172
+01a2d59e-0142-764a-9048-b0998cd3ee3c	2027-01-02 08:57:12.746327+00	1	t	\N	\N	\\x7363686564756c6564	\\x
+01a2d59e-0149-7598-8de9-d8b322e76c9c	2027-01-02 08:57:12.753553+00	2	outbox.deadline.order	due	\\x31	\\x37	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003647565
+01a2d59e-0149-73f9-99e3-31ac6e68e4cb	2126-01-02 09:07:59.753553+00	3	outbox.deadline.order	far	\\x31	\N	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003666172
 \.
 
 
@@ -979,6 +1049,20 @@ t	1	{0,1,0}	4	\N
 --
 
 SELECT pg_catalog.setval('outbox.barrier', 1, true);
+
+
+--
+-- Name: checked_position; Type: SEQUENCE SET; Schema: outbox; Owner: -
+--
+
+SELECT pg_catalog.setval('outbox.checked_position', 0, true);
+
+
+--
+-- Name: checked_until; Type: SEQUENCE SET; Schema: outbox; Owner: -
+--
+
+SELECT pg_catalog.setval('outbox.checked_until', 0, true);
 
 
 --
@@ -1006,7 +1090,7 @@ SELECT pg_catalog.setval('outbox.turns', 3, true);
 -- Name: wake; Type: SEQUENCE SET; Schema: outbox; Owner: -
 --
 
-SELECT pg_catalog.setval('outbox.wake', 1798804468994, true);
+SELECT pg_catalog.setval('outbox.wake', 1798880236724, true);
 
 
 --
@@ -1131,6 +1215,13 @@ CREATE INDEX scheduled_name ON outbox.scheduled USING btree (name, topic, key) W
 
 
 --
+-- Name: readers cursor_moved; Type: TRIGGER; Schema: outbox; Owner: -
+--
+
+CREATE TRIGGER cursor_moved AFTER INSERT OR UPDATE OF high_water ON outbox.readers FOR EACH STATEMENT EXECUTE FUNCTION outbox.end_check();
+
+
+--
 -- Name: FUNCTION repair_sequence(); Type: ACL; Schema: outbox; Owner: -
 --
 
@@ -1141,5 +1232,5 @@ REVOKE ALL ON FUNCTION outbox.repair_sequence() FROM PUBLIC;
 -- PostgreSQL database dump complete
 --
 
-\unrestrict ZFhDGpzYEdRJYGjjr6N4gqlvlJ98e2pS4wlYu8icUmnFsDorWMlaR4q3PibrWzc
+\unrestrict bxbfu9h56Da7KQFZ7iJUlzlcBYe1uRxJ696hzfnjJM5aS7RhXCepPZplYgvMoVo
 

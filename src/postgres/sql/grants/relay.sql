@@ -4,4 +4,4 @@ GRANT UPDATE (inbox_horizon) ON @schema@.state TO @role@;
 GRANT USAGE ON SEQUENCE @schema@.positions TO @role@;
 GRANT UPDATE, DELETE ON @schema@.dedup TO @role@;
 GRANT INSERT, UPDATE, DELETE ON @schema@.candidates TO @role@;
-GRANT UPDATE ON SEQUENCE @schema@.wake, @schema@.checked_until, @schema@.moving TO @role@;
+GRANT UPDATE ON SEQUENCE @schema@.wake, @schema@.moving TO @role@;

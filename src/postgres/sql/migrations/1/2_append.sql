@@ -1,7 +1,7 @@
 -- The append functions take messages that are already validated and encoded.
 
 -- Fails if no relay would find a new message, and wakes the relays if one has asked for that. If none has, it spares
--- other writers this work for 50 ms, which is less than a stored cursor lags anyway. Returns true.
+-- other writers this work for 50 ms, or until a cursor moves. Returns true.
 CREATE FUNCTION @schema@.check_append(notify boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     now_us bigint := pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000000;
@@ -15,14 +15,23 @@ BEGIN
         RAISE object_not_in_prerequisite_state
             USING MESSAGE = 'outbox: the sequence @name@.positions was reset, so a message could be missed',
                   HINT = 'A running relay repairs this. To do it now: SELECT @schema@.repair_sequence()';
-    ELSIF coalesce(pg_catalog.pg_sequence_last_value('@schema@.wake'), 0) <= now_us / 1000 THEN
+    ELSIF pg_catalog.pg_sequence_last_value('@schema@.wake') > now_us / 1000 THEN
+        PERFORM pg_catalog.pg_notify('@channel@', '') WHERE notify;
+    -- A transaction with an old snapshot sees old cursors, and must not vouch for a sequence that went back.
+    ELSIF issued >= coalesce(pg_catalog.pg_sequence_last_value('@schema@.checked_position'), 0) THEN
         PERFORM pg_catalog.setval('@schema@.checked_position', issued);
         PERFORM pg_catalog.setval('@schema@.checked_until', now_us + 50000);
-    ELSIF notify THEN
-        PERFORM pg_catalog.pg_notify('@channel@', '');
     END IF;
     RETURN true;
 END $$;
+
+CREATE FUNCTION @schema@.end_check() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_catalog.setval('@schema@.checked_until', 0);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER cursor_moved AFTER INSERT OR UPDATE OF high_water ON @schema@.readers
+    EXECUTE FUNCTION @schema@.end_check();
 
 -- Appends one. Microseconds count here: CALL is not planned, and a second statement, a second table or a SET clause
 -- would each cost 2 to 5% of a transaction. A reset of `positions` alone fails the first comparison, and old copies

@@ -77,6 +77,7 @@ CREATE FUNCTION @schema@.lock_due(most bigint, most_bytes bigint) RETURNS tid[] 
 DECLARE
     places tid[];
     bytes bigint;
+    fit bigint := most;
     stuck bytea[] := '{}';
     newly_stuck bytea[];
 BEGIN
@@ -87,9 +88,9 @@ BEGIN
               WHERE due_at <= now()
                 AND (cardinality(stuck) = 0
                      OR topic::bytea || ' ' || coalesce(key, uuid_send(id)) NOT IN (SELECT unnest(stuck)))
-              ORDER BY due_at, turn LIMIT most) AS due;
+              ORDER BY due_at, turn LIMIT fit) AS due;
         IF bytes > most_bytes AND cardinality(places) > 1 THEN
-            most := greatest(least(cardinality(places) / 2, cardinality(places) * most_bytes / bytes), 1);
+            fit := greatest(least(cardinality(places) / 2, cardinality(places) * most_bytes / bytes), 1);
             CONTINUE;
         END IF;
         IF (SELECT count(*) FROM (SELECT FROM @schema@.scheduled WHERE ctid = ANY (places) FOR UPDATE SKIP LOCKED) AS ours)
@@ -104,6 +105,7 @@ BEGIN
             RETURN places;
         END IF;
         stuck := stuck || newly_stuck;
+        fit := most;
     END LOOP;
     RETURN NULL;
 END $$;

@@ -54,9 +54,11 @@ BEGIN
     IF (SELECT is_called AND last_value >= highest FROM @schema@.positions) THEN
         RETURN false;
     END IF;
-    -- Changes nothing, but waits for every writer and keeps them out.
-    ALTER SEQUENCE @schema@.positions MINVALUE 0;
+    -- Changes nothing, but waits for every writer and keeps them out. Any other clause would replace the sequence's
+    -- file under those who read it.
+    ALTER SEQUENCE @schema@.positions OWNED BY NONE;
     PERFORM setval('@schema@.positions', greatest(@schema@.highest_position(), last_value)) FROM @schema@.positions;
+    PERFORM setval('@schema@.checked_until', 0), setval('@schema@.checked_position', 0);
     RETURN true;
 END $$;
 REVOKE EXECUTE ON FUNCTION @schema@.repair_sequence FROM PUBLIC;
