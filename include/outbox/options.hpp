@@ -19,11 +19,11 @@ struct RelayOptions {
     /// If false, this instance registers its routes but runs none.
     bool enabled = true;
     /// The most messages in one read.
-    std::size_t batch_size = 3000;
+    std::size_t batch_size = 2000;
     /// The memory for messages that are read and not yet answered, split evenly among this instance's
     /// relays. Each message counts its size plus 256 bytes, and each relay may always take one.
     /// Through a backlog, up to half as much again is read ahead.
-    std::size_t in_flight_bytes = std::size_t{12} << 20U;
+    std::size_t in_flight_bytes = std::size_t{8} << 20U;
     /// How often progress is stored. A crash sends at most this much again.
     Duration checkpoint_interval = std::chrono::milliseconds{250};
 };
