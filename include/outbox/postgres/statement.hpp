@@ -65,6 +65,7 @@ public:
     explicit PostgresStatements(PostgresWriterOptions options = {})
         : options_{std::move(options)},
           schema_{detail::quoted_schema(options_.schema)},
+          append_{detail::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)")},
           intake_{options_.max_message_bytes, options_.add_headers} {
         detail::require_duration(options_.dedup_window, "dedup_window");
     }
@@ -80,14 +81,19 @@ public:
         encode_headers(message.headers, headers);
         PostgresStatement statement{.ids = {id}};
         auto& parameters = statement.parameters;
-        parameters = {{id.text()}, {message.topic}, {message.key, true}, {message.payload, true}, {headers, true}};
+        // A list would copy each value twice.
+        parameters.reserve(7);
+        parameters.push_back({id.text()});
+        parameters.push_back({message.topic});
+        parameters.push_back({message.key, true});
+        parameters.push_back({message.payload, true});
+        parameters.push_back({std::move(headers), true});
         if (message.dedup_key || options_.lock_key) {
             statement.sql = detail::cat("SELECT ", schema_, ".append_admitted($1::uuid, $2, $3, $4, $5, ", flags(),
                                         ", $6, $7::interval)");
             parameters.insert(parameters.end(), {{message.dedup_key, true}, {window()}});
         } else {
-            statement.sql = detail::cat("CALL ", schema_, ".append($1::uuid, $2, $3, $4, $5, ",
-                                        options_.notify ? "true)" : "false)");
+            statement.sql = append_;
         }
         return statement;
     }
@@ -211,6 +217,7 @@ private:
 
     PostgresWriterOptions options_;
     std::string schema_;
+    std::string append_;
     detail::Intake intake_;
 };
 

@@ -33,19 +33,29 @@ END $$;
 CREATE TRIGGER cursor_moved AFTER INSERT OR UPDATE OF high_water ON @schema@.readers
     EXECUTE FUNCTION @schema@.end_check();
 
--- Appends one. Microseconds count here: CALL is not planned, and a second statement, a second table or a SET clause
--- would each cost 2 to 5% of a transaction. A reset of `positions` alone fails the first comparison, and old copies
--- of all the sequences fail the second.
-CREATE PROCEDURE @schema@.append(id uuid, topic text, key bytea, payload bytea, headers bytea, notify boolean)
-LANGUAGE plpgsql AS $$
-BEGIN
+-- Creates `append`, for one message. A reset of `positions` alone fails its first comparison, and old copies of all the
+-- sequences fail the second.
+--
+-- Microseconds count here. CALL is not planned; a second statement, a second table or a SET clause would each cost 2 to
+-- 5% of a transaction; and the id is text so that no driver needs a cast. SQL is quicker than PL/pgSQL from
+-- PostgreSQL 18, which is the first to keep its plan.
+DO $$
+DECLARE
+    head text := 'CREATE PROCEDURE @schema@.append(id text, topic text, key bytea, payload bytea, headers bytea,
+                                                   notify boolean) ';
+    body text := $body$
     INSERT INTO @schema@.log (id, topic, key, payload, headers)
-    SELECT id, topic, key, payload, headers
+    SELECT id::uuid, topic, key, payload, headers
     WHERE pg_catalog.pg_sequence_last_value('@schema@.positions')
               >= pg_catalog.pg_sequence_last_value('@schema@.checked_position')
           AND pg_catalog.to_timestamp(pg_catalog.pg_sequence_last_value('@schema@.checked_until') / 1e6::float8)
               > pg_catalog.clock_timestamp()
           OR @schema@.check_append(notify);
+    $body$;
+BEGIN
+    EXECUTE head || CASE WHEN current_setting('server_version_num')::integer >= 180000
+                         THEN 'LANGUAGE sql AS ' || quote_literal(body)
+                         ELSE 'LANGUAGE plpgsql AS ' || quote_literal('BEGIN' || body || 'END') END;
 END $$;
 
 -- Takes the locks that a batch asks for, in sorted order so that two batches cannot deadlock. Returns each
@@ -83,7 +93,7 @@ BEGIN
         first := (@schema@.admit(ARRAY[id], ARRAY[topic], ARRAY[key], ARRAY[dedup_key], dedup_window, lock_key))[1];
     END IF;
     IF first = id AND due_at IS NULL THEN
-        CALL @schema@.append(id, topic, key, payload, headers, notify);
+        CALL @schema@.append(id::text, topic, key, payload, headers, notify);
     ELSIF first = id THEN
         INSERT INTO @schema@.scheduled (id, due_at, topic, key, payload, headers)
         VALUES (id, due_at, topic, key, payload, headers);
