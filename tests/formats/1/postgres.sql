@@ -2,7 +2,7 @@
 -- PostgreSQL database dump
 --
 
-\restrict bxbfu9h56Da7KQFZ7iJUlzlcBYe1uRxJ696hzfnjJM5aS7RhXCepPZplYgvMoVo
+\restrict mN4gVQIBjsrfuYp7rwm4gEF6EKxP7m9uptad5gnrWlQccVEWnNnixyx0k8dyxVQ
 
 -- Dumped from database version 14.23
 -- Dumped by pg_dump version 14.23
@@ -54,21 +54,20 @@ END $$;
 
 
 --
--- Name: append(uuid, text, bytea, bytea, bytea, boolean); Type: PROCEDURE; Schema: outbox; Owner: -
+-- Name: append(text, text, bytea, bytea, bytea, boolean); Type: PROCEDURE; Schema: outbox; Owner: -
 --
 
-CREATE PROCEDURE outbox.append(IN id uuid, IN topic text, IN key bytea, IN payload bytea, IN headers bytea, IN notify boolean)
+CREATE PROCEDURE outbox.append(IN id text, IN topic text, IN key bytea, IN payload bytea, IN headers bytea, IN notify boolean)
     LANGUAGE plpgsql
-    AS $$
-BEGIN
+    AS $$BEGIN
     INSERT INTO "outbox".log (id, topic, key, payload, headers)
-    SELECT id, topic, key, payload, headers
+    SELECT id::uuid, topic, key, payload, headers
     WHERE pg_catalog.pg_sequence_last_value('"outbox".positions')
               >= pg_catalog.pg_sequence_last_value('"outbox".checked_position')
           AND pg_catalog.to_timestamp(pg_catalog.pg_sequence_last_value('"outbox".checked_until') / 1e6::float8)
               > pg_catalog.clock_timestamp()
           OR "outbox".check_append(notify);
-END $$;
+    END$$;
 
 
 --
@@ -85,7 +84,7 @@ BEGIN
         first := ("outbox".admit(ARRAY[id], ARRAY[topic], ARRAY[key], ARRAY[dedup_key], dedup_window, lock_key))[1];
     END IF;
     IF first = id AND due_at IS NULL THEN
-        CALL "outbox".append(id, topic, key, payload, headers, notify);
+        CALL "outbox".append(id::text, topic, key, payload, headers, notify);
     ELSIF first = id THEN
         INSERT INTO "outbox".scheduled (id, due_at, topic, key, payload, headers)
         VALUES (id, due_at, topic, key, payload, headers);
@@ -956,7 +955,7 @@ COPY outbox.candidates (owner, readers, expires_at) FROM stdin;
 --
 
 COPY outbox.dedup (topic, key, id, expires_at) FROM stdin;
-t	\\x64	01a2d59e-00fc-7716-9a5d-a1cf190856ea	2126-01-02 09:07:59.678577+00
+t	\\x64	01a2d5d1-2c5f-748d-90f4-90a9f3873910	2126-01-02 10:03:53.122275+00
 \.
 
 
@@ -965,11 +964,11 @@ t	\\x64	01a2d59e-00fc-7716-9a5d-a1cf190856ea	2126-01-02 09:07:59.678577+00
 --
 
 COPY outbox.held (reader, lane, "position", id, enqueued_at, due_at, first_failed_at, last_failed_at, attempts, reason, topic, key, payload, headers) FROM stdin;
-8853004451665125393	5250496090966037073	4	01a2d59e-00f3-795f-9d6a-54f65f7bed91	2027-01-02 08:57:11.670585+00	\N	2027-01-02 08:57:11.732266+00	2027-01-02 08:57:11.732266+00	1	no good	t	\\x63	\\x64656164	\\x
-8853004451665125393	5250496090966037073	5	01a2d59e-00f3-71b1-8b9e-60251a9592c9	2027-01-02 08:57:11.670587+00	2027-01-02 08:57:11.732266+00	\N	\N	0		t	\\x63	\\x626568696e642064656164	\\x
-3009259024966725546	6767425094931619416	2	01a2d59e-00f3-72d5-bcd0-fb5ab96e8a37	2027-01-02 08:57:11.670579+00	2027-01-02 08:57:12.732391+00	2027-01-02 08:57:11.733615+00	2027-01-02 08:57:11.733615+00	1	the publisher gave no reason	t	\\x62	\\x7265747279696e67	\\x
-3009259024966725546	6767425094931619416	3	01a2d59e-00f3-7b46-a040-0bc2009bb888	2027-01-02 08:57:11.670583+00	2027-01-02 08:57:11.733615+00	\N	\N	0		t	\\x62	\\x626568696e64207265747279696e67	\\x
-3009259024966725546	8154438164107958145	6	01a2d59e-00f3-7085-8665-470a08e04008	2027-01-02 08:57:11.670589+00	2027-01-02 08:57:11.733615+00	\N	\N	0		parked	\\x6b	\\x7061726b6564	\\x
+7709992568453089740	6767425094931619416	2	01a2d5d1-2c53-7bf9-9c51-853bbce7fb16	2027-01-02 09:53:05.111774+00	2027-01-02 09:53:06.095879+00	2027-01-02 09:53:05.192253+00	2027-01-02 09:53:05.192253+00	1	the publisher gave no reason	t	\\x62	\\x7265747279696e67	\\x
+7709992568453089740	6767425094931619416	3	01a2d5d1-2c53-75a1-8fc1-48b56ec0b59f	2027-01-02 09:53:05.11178+00	2027-01-02 09:53:05.192253+00	\N	\N	0		t	\\x62	\\x626568696e64207265747279696e67	\\x
+7709992568453089740	8154438164107958145	6	01a2d5d1-2c53-75e0-be16-be99ecba9e7a	2027-01-02 09:53:05.11179+00	2027-01-02 09:53:05.192253+00	\N	\N	0		parked	\\x6b	\\x7061726b6564	\\x
+7910015472673861961	5250496090966037073	4	01a2d5d1-2c53-7b58-9165-add3e5554cec	2027-01-02 09:53:05.111783+00	\N	2027-01-02 09:53:05.194114+00	2027-01-02 09:53:05.194114+00	1	no good	t	\\x63	\\x64656164	\\x
+7910015472673861961	5250496090966037073	5	01a2d5d1-2c53-7bd8-8bc8-7ba9dd3b46bd	2027-01-02 09:53:05.111787+00	2027-01-02 09:53:05.194114+00	\N	\N	0		t	\\x63	\\x626568696e642064656164	\\x
 \.
 
 
@@ -978,7 +977,7 @@ COPY outbox.held (reader, lane, "position", id, enqueued_at, due_at, first_faile
 --
 
 COPY outbox.inbox (handled_at, handler, id) FROM stdin;
-2027-01-02 08:57:11.787901+00	handler	\\x6964
+2027-01-02 09:53:05.258497+00	handler	\\x6964
 \.
 
 
@@ -987,9 +986,9 @@ COPY outbox.inbox (handled_at, handler, id) FROM stdin;
 --
 
 COPY outbox.lanes (reader, lane, due_at, topic) FROM stdin;
-8853004451665125393	5250496090966037073	infinity	t
-3009259024966725546	8154438164107958145	2027-01-02 08:57:11.733615+00	parked
-3009259024966725546	6767425094931619416	2027-01-02 08:57:12.732391+00	t
+7709992568453089740	8154438164107958145	2027-01-02 09:53:05.192253+00	parked
+7709992568453089740	6767425094931619416	2027-01-02 09:53:06.095879+00	t
+7910015472673861961	5250496090966037073	infinity	t
 \.
 
 
@@ -998,17 +997,17 @@ COPY outbox.lanes (reader, lane, due_at, topic) FROM stdin;
 --
 
 COPY outbox.log ("position", id, enqueued_at, topic, key, payload, headers) FROM stdin;
-1	01a2d59e-00f3-7b11-b301-c1acd9c31913	2027-01-02 08:57:11.670465+00	t	\\x61	\\x64656c697665726564	\\x
-2	01a2d59e-00f3-72d5-bcd0-fb5ab96e8a37	2027-01-02 08:57:11.670579+00	t	\\x62	\\x7265747279696e67	\\x
-3	01a2d59e-00f3-7b46-a040-0bc2009bb888	2027-01-02 08:57:11.670583+00	t	\\x62	\\x626568696e64207265747279696e67	\\x
-4	01a2d59e-00f3-795f-9d6a-54f65f7bed91	2027-01-02 08:57:11.670585+00	t	\\x63	\\x64656164	\\x
-5	01a2d59e-00f3-71b1-8b9e-60251a9592c9	2027-01-02 08:57:11.670587+00	t	\\x63	\\x626568696e642064656164	\\x
-6	01a2d59e-00f3-7085-8665-470a08e04008	2027-01-02 08:57:11.670589+00	parked	\\x6b	\\x7061726b6564	\\x
-7	01a2d59e-00f3-7624-80b0-a3d9ff4bbe2a	2027-01-02 08:57:11.67059+00	unrouted	\\x6b	\\x756e726f75746564	\\x
-8	01a2d59e-00f9-7506-8c82-c6511c9e964c	2027-01-02 08:57:11.674508+00	t	\\x6c617465	\\x696e206120676170	\\x
-9	01a2d59e-00fc-7716-9a5d-a1cf190856ea	2027-01-02 08:57:11.679336+00	t	\N	\\x64656c697665726564	\\x
-10	01a2d59e-0142-79a6-9771-6606643b9f1a	2027-01-02 08:57:11.748449+00	t	\\x000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff	\\x	\\x0000000168ffffffff000000016800000100000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff
-11	01a2d59e-0142-7076-814e-0e89c2fb7712	2027-01-02 08:57:11.748492+00	p	\\x6b	\\x706175736564	\\x
+1	01a2d5d1-2c53-78a9-bcc8-986c618aacf1	2027-01-02 09:53:05.111597+00	t	\\x61	\\x64656c697665726564	\\x
+2	01a2d5d1-2c53-7bf9-9c51-853bbce7fb16	2027-01-02 09:53:05.111774+00	t	\\x62	\\x7265747279696e67	\\x
+3	01a2d5d1-2c53-75a1-8fc1-48b56ec0b59f	2027-01-02 09:53:05.11178+00	t	\\x62	\\x626568696e64207265747279696e67	\\x
+4	01a2d5d1-2c53-7b58-9165-add3e5554cec	2027-01-02 09:53:05.111783+00	t	\\x63	\\x64656164	\\x
+5	01a2d5d1-2c53-7bd8-8bc8-7ba9dd3b46bd	2027-01-02 09:53:05.111787+00	t	\\x63	\\x626568696e642064656164	\\x
+6	01a2d5d1-2c53-75e0-be16-be99ecba9e7a	2027-01-02 09:53:05.11179+00	parked	\\x6b	\\x7061726b6564	\\x
+7	01a2d5d1-2c53-737c-ac17-755eff55e8c7	2027-01-02 09:53:05.111793+00	unrouted	\\x6b	\\x756e726f75746564	\\x
+8	01a2d5d1-2c5b-774d-8bf8-c9aba2c7fba7	2027-01-02 09:53:05.116945+00	t	\\x6c617465	\\x696e206120676170	\\x
+9	01a2d5d1-2c5f-748d-90f4-90a9f3873910	2027-01-02 09:53:05.12332+00	t	\N	\\x64656c697665726564	\\x
+10	01a2d5d1-2cc0-732c-baa9-76354ba45205	2027-01-02 09:53:05.21993+00	t	\\x000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff	\\x	\\x0000000168ffffffff000000016800000100000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f606162636465666768696a6b6c6d6e6f707172737475767778797a7b7c7d7e7f808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9fa0a1a2a3a4a5a6a7a8a9aaabacadaeafb0b1b2b3b4b5b6b7b8b9babbbcbdbebfc0c1c2c3c4c5c6c7c8c9cacbcccdcecfd0d1d2d3d4d5d6d7d8d9dadbdcdddedfe0e1e2e3e4e5e6e7e8e9eaebecedeeeff0f1f2f3f4f5f6f7f8f9fafbfcfdfeff
+11	01a2d5d1-2cc0-74a4-971d-a82bf11a9e3d	2027-01-02 09:53:05.219996+00	p	\\x6b	\\x706175736564	\\x
 \.
 
 
@@ -1017,10 +1016,10 @@ COPY outbox.log ("position", id, enqueued_at, topic, key, payload, headers) FROM
 --
 
 COPY outbox.readers (id, route, generation, partition, partitions, kind, patterns, excluded, high_water, open, parked, intent, owner, expires_at, epoch, serial, paused, trouble) FROM stdin;
-3009259024966725546	r	1	1	2	recording	{t,parked}	{}	9	\\x0800	\\x067061726b656404676f6e65	\\x	\N	-infinity	2	3	f	\N
-7417325304398535293	paused	1	0	1	recording	{p}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	1	t	\N
-8853004451665125393	r	1	0	2	recording	{t,parked}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	3	f	\N
-1	unsettled	1	0	1	kafka	{x}	{}	0	\\x	\\x	\\x010772656365697074050202000001030401c1843d03776879000104	crashed	2027-01-02 08:57:11.776505+00	1	2	f	\N
+7709992568453089740	r	1	1	2	recording	{t,parked}	{}	9	\\x0800	\\x067061726b656404676f6e65	\\x	\N	-infinity	2	3	f	\N
+7910015472673861961	r	1	0	2	recording	{t,parked}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	3	f	\N
+6377976437945764525	paused	1	0	1	recording	{p}	{}	9	\\x0800	\\x	\\x	\N	-infinity	2	1	t	\N
+1	unsettled	1	0	1	kafka	{x}	{}	0	\\x	\\x	\\x010772656365697074050202000001030401c1843d03776879000104	crashed	2027-01-02 09:53:05.24926+00	1	2	f	\N
 \.
 
 
@@ -1029,9 +1028,9 @@ COPY outbox.readers (id, route, generation, partition, partitions, kind, pattern
 --
 
 COPY outbox.scheduled (id, due_at, turn, topic, name, key, payload, headers) FROM stdin;
-01a2d59e-0142-764a-9048-b0998cd3ee3c	2027-01-02 08:57:12.746327+00	1	t	\N	\N	\\x7363686564756c6564	\\x
-01a2d59e-0149-7598-8de9-d8b322e76c9c	2027-01-02 08:57:12.753553+00	2	outbox.deadline.order	due	\\x31	\\x37	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003647565
-01a2d59e-0149-73f9-99e3-31ac6e68e4cb	2126-01-02 09:07:59.753553+00	3	outbox.deadline.order	far	\\x31	\N	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003666172
+01a2d5d1-2cc0-762f-b87a-dc4dc57c425a	2027-01-02 09:53:06.217071+00	1	t	\N	\N	\\x7363686564756c6564	\\x
+01a2d5d1-2cc8-739c-9fb5-a17391761052	2027-01-02 09:53:06.224377+00	2	outbox.deadline.order	due	\\x31	\\x37	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003647565
+01a2d5d1-2cc8-777f-9070-d2e80fab3250	2126-01-02 10:03:53.224377+00	3	outbox.deadline.order	far	\\x31	\N	\\x0000000d6f7574626f782e666f726d617400000001310000000b6f7574626f782e6e616d6500000003666172
 \.
 
 
@@ -1090,7 +1089,7 @@ SELECT pg_catalog.setval('outbox.turns', 3, true);
 -- Name: wake; Type: SEQUENCE SET; Schema: outbox; Owner: -
 --
 
-SELECT pg_catalog.setval('outbox.wake', 1798880236724, true);
+SELECT pg_catalog.setval('outbox.wake', 1798883590174, true);
 
 
 --
@@ -1232,5 +1231,5 @@ REVOKE ALL ON FUNCTION outbox.repair_sequence() FROM PUBLIC;
 -- PostgreSQL database dump complete
 --
 
-\unrestrict bxbfu9h56Da7KQFZ7iJUlzlcBYe1uRxJ696hzfnjJM5aS7RhXCepPZplYgvMoVo
+\unrestrict mN4gVQIBjsrfuYp7rwm4gEF6EKxP7m9uptad5gnrWlQccVEWnNnixyx0k8dyxVQ
 
