@@ -53,7 +53,9 @@ target_compile_options(outbox_chaos PRIVATE -O0)
 outbox_set_warnings(outbox_chaos)
 add_test(NAME "chaos: PostgreSQL, exactly once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --exactly-once)
 add_test(NAME "chaos: Redis, at least once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --backend redis)
-set_tests_properties("chaos: PostgreSQL, exactly once" "chaos: Redis, at least once" PROPERTIES COST 50)
+# `./dev chaos` has no shared servers, so these must not lean on any.
+set_tests_properties("chaos: PostgreSQL, exactly once" "chaos: Redis, at least once" PROPERTIES COST 50
+  ENVIRONMENT_MODIFICATION "OUTBOX_KAFKA_BROKERS=unset:;OUTBOX_POSTGRES_URL=unset:;OUTBOX_REDIS_URL=unset:")
 
 # `./dev fuzz` links this with libFuzzer. Here it is only compiled, so that it cannot rot.
 add_library(outbox_fuzz OBJECT fuzz/main.cpp)

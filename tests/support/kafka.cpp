@@ -29,7 +29,8 @@ std::string brokers() { return variable("OUTBOX_KAFKA_BROKERS"); }
 
 KafkaHandle kafka_client(rd_kafka_type_t type, KafkaSettings settings,
                          const std::function<void(rd_kafka_conf_t*)>& adjust) {
-    settings.insert({{"bootstrap.servers", brokers()}, {"reconnect.backoff.max.ms", "500"}});
+    if (!settings.contains("bootstrap.servers")) settings["bootstrap.servers"] = brokers();
+    settings.emplace("reconnect.backoff.max.ms", "500");
     std::array<char, 512> error{};
     auto* config = rd_kafka_conf_new();
     for (const auto& [name, value] : settings) {
