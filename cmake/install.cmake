@@ -15,7 +15,7 @@ if(TARGET outboxctl)
   install(TARGETS outboxctl)
 endif()
 
-write_basic_package_version_file(${PROJECT_BINARY_DIR}/outbox-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/outbox-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/outbox-config.cmake cmake/outbox-dependencies.cmake
   ${PROJECT_BINARY_DIR}/outbox-config-version.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/outbox TYPE INCLUDE)

@@ -42,6 +42,12 @@ public:
     /// Raises the revision, and announces `leases`. False if the revision or timeline is no longer that of `seen`.
     virtual bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) = 0;
 
+    /// Replaces the stored retentions and raises the revision. False if the revision or timeline is no longer that of
+    /// `seen`.
+    virtual bool set_retentions(const Catalog& /*seen*/, const Retentions& /*retentions*/, const Stop& /*stop*/) {
+        throw StoreError{"this store cannot keep retentions"};
+    }
+
     /// Returns the leases that the owner holds afterwards.
     virtual std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) = 0;
 

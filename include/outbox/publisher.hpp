@@ -113,6 +113,10 @@ struct SessionContext {
     /// Outlives the session.
     Log* log = nullptr;
     bool transactional = false;
+    /// Whether the lease that the session was opened under still holds. Safe from any thread, and does no I/O.
+    /// A session that fences earlier ones asks before and after it does so: without the lease, it would fence its
+    /// own successor.
+    std::function<bool()> holds_lease = [] { return true; };
 };
 
 /// A destination. It is shared by a route's relays, so `open` may be called from several threads.

@@ -76,15 +76,25 @@ struct ReaderState {
     std::string trouble{};
 };
 
+/// The longest retentions that any instance has set explicitly. Absent where none has.
+struct Retentions {
+    std::optional<Duration> log{};
+    std::optional<Duration> inbox{};
+    std::optional<Duration> dead_letters{};
+
+    friend bool operator==(const Retentions&, const Retentions&) = default;
+};
+
 /// Every reader, at one moment.
 struct Catalog {
-    /// Rises when readers are added, removed or amended.
+    /// Rises when readers are added, removed or amended, and when the retentions are set.
     std::int64_t revision = 0;
     Timeline timeline = 0;
     /// By route, generation and partition.
     std::vector<ReaderState> readers{};
     /// How long ago the first scheduled message became due, or zero.
     Duration overdue{};
+    Retentions retentions{};
 
     void sort() {
         std::ranges::sort(readers, {}, [](const ReaderState& state) {

@@ -117,6 +117,12 @@ private:
     [[nodiscard]] CircuitBreaker& breaker() const { return *route_.options.breaker; }
     [[nodiscard]] bool draining() const { return drain_until_.load() != never; }
 
+    /// The time is not enough: another owner may have come and gone, and the heartbeat won the lease back.
+    [[nodiscard]] bool holds(const Lease& lease) const {
+        const auto tenure = tenure_.get();
+        return context_.now() < tenure.until && tenure.lease == lease;
+    }
+
     TimePoint advance() {
         const auto tenure = tenure_.get();
         const bool lapsed = context_.now() >= tenure.until;
@@ -151,7 +157,11 @@ private:
         if (!loaded) throw StoreError{"its lease is no longer valid"};
         const bool exactly_once = route_.options.exactly_once;
         if (!session_) {
-            session_ = route_.publisher->open({reader_, [this] { signal_.raise(); }, &context_.log, exactly_once});
+            session_ = route_.publisher->open({.reader = reader_,
+                                               .wake = [this] { signal_.raise(); },
+                                               .log = &context_.log,
+                                               .transactional = exactly_once,
+                                               .holds_lease = [this, lease] { return holds(lease); }});
         }
         ledger_ =
             std::make_unique<detail::Ledger>(*context_.backend, std::move(*loaded),
@@ -161,11 +171,7 @@ private:
 
     void begin_run() {
         const auto check_lease = [this] {
-            // Another owner may have come and gone while this thread was in the store, and the heartbeat won the lease
-            // back.
-            const auto tenure = tenure_.get();
-            if (context_.now() >= tenure.until || tenure.lease != ledger_->lease())
-                throw StoreError{"its lease could not be renewed in time"};
+            if (!holds(ledger_->lease())) throw StoreError{"its lease could not be renewed in time"};
         };
         const auto report = [this](const std::string& trouble) {
             if (!trouble.empty()) return fail(trouble);

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <deque>
@@ -47,15 +48,18 @@ struct Stream {
 
     [[nodiscard]] bool wants_input() const { return !ended && chunks.size() < 256; }
 
+    void receive(std::chrono::microseconds delay) {
+        if (!wants_input()) return;
+        std::array<char, 65536> buffer;
+        const auto size = recv(from, buffer.data(), buffer.size(), MSG_DONTWAIT);
+        if (size > 0)
+            chunks.emplace_back(steady_clock::now() + delay, std::string(buffer.data(), buffer.data() + size));
+        ended = size == 0 || (size < 0 && errno != EAGAIN);
+    }
+
     /// False once it is over.
     bool move(std::chrono::microseconds delay) {
-        std::array<char, 65536> buffer;
-        if (wants_input()) {
-            const auto size = recv(from, buffer.data(), buffer.size(), MSG_DONTWAIT);
-            if (size > 0)
-                chunks.emplace_back(steady_clock::now() + delay, std::string(buffer.data(), buffer.data() + size));
-            ended = size == 0 || (size < 0 && errno != EAGAIN);
-        }
+        receive(delay);
         while (!chunks.empty() && chunks.front().first <= steady_clock::now()) {
             auto& bytes = chunks.front().second;
             const auto size = send(to, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -67,8 +71,8 @@ struct Stream {
 };
 
 struct Link {
-    Link(int client, int server, int silences_so_far, int cuts_so_far)
-        : up{client, server}, down{server, client}, silences{silences_so_far}, cuts{cuts_so_far} {
+    Link(int client, int server, int silences_so_far, int cuts_so_far, int holds_so_far)
+        : up{client, server}, down{server, client}, silences{silences_so_far}, cuts{cuts_so_far}, holds{holds_so_far} {
         enable(client, IPPROTO_TCP, TCP_NODELAY);
         enable(server, IPPROTO_TCP, TCP_NODELAY);
     }
@@ -81,10 +85,22 @@ struct Link {
         close(up.to);
     }
 
+    /// False once it is over. A server drops the unread requests of a connection that closes, so one that was held
+    /// stays open for a while after its client has gone.
+    bool move(std::chrono::microseconds delay) {
+        const bool requesting = up.move({});
+        const bool answering = down.move(delay);
+        if (steady_clock::now() >= kept_until) return requesting && answering;
+        if (!answering) down.chunks.clear();
+        return !down.ended;
+    }
+
     Stream up;
     Stream down;
     int silences;
     int cuts;
+    int holds;
+    steady_clock::time_point kept_until{};
 };
 
 }  // namespace
@@ -109,10 +125,12 @@ Proxy::~Proxy() {
 void Proxy::serve(const std::stop_token& stop) {
     std::list<Link> links;
     const auto flows = [&](const Link& link) { return !black_hole_ && link.silences == silences_; };
+    const auto is_held = [&](const Link& link) { return holds_ > std::max<int>(link.holds, released_); };
     while (!stop.stop_requested()) {
         std::vector<pollfd> watched{{listener_, POLLIN, 0}};
         bool waiting = false;
         for (const auto& link : links) {
+            if (is_held(link)) continue;
             for (const auto* stream : {&link.up, &link.down}) {
                 if (flows(link) && stream->wants_input()) watched.push_back({stream->from, POLLIN, 0});
                 waiting = waiting || (flows(link) && !stream->chunks.empty());
@@ -122,13 +140,20 @@ void Proxy::serve(const std::stop_token& stop) {
         ppoll(watched.data(), watched.size(), &pause, nullptr);
         if (const int client = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC); client >= 0) {
             const int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-            links.emplace_back(client, server, silences_, cuts_);
+            links.emplace_back(client, server, silences_, cuts_, holds_);
             const auto address = socket_address(target_);
             if (connect(server, &address.any, sizeof address.ip) != 0) links.pop_back();
         }
+        std::size_t held = 0;
         links.remove_if([&](Link& link) {
-            return link.cuts != cuts_ || (flows(link) && !(link.up.move({}) && link.down.move(delay_)));
+            if (link.cuts != cuts_) return true;
+            if (!is_held(link)) return flows(link) && !link.move(delay_);
+            link.up.receive({});
+            link.kept_until = steady_clock::now() + std::chrono::seconds{3};
+            for (const auto& [at, bytes] : link.up.chunks) held += bytes.size();
+            return false;
         });
+        held_ = held;
     }
 }
 

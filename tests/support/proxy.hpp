@@ -21,6 +21,13 @@ public:
     void black_hole(bool on) { black_hole_ = on; }
     /// The present connections go silent for good. New ones work.
     void silence() { ++silences_; }
+    /// What clients send from now on, on the present connections, stays in the proxy. That outlasts the client.
+    /// New connections work.
+    void hold() { ++holds_; }
+    /// How many bytes are being held.
+    [[nodiscard]] std::size_t held() const { return held_; }
+    /// Delivers what was held, late.
+    void release() { released_ = holds_.load(); }
     /// Closes the present connections.
     void cut() { ++cuts_; }
     /// For new connections.
@@ -37,6 +44,9 @@ private:
     std::atomic<bool> black_hole_ = false;
     std::atomic<int> silences_ = 0;
     std::atomic<int> cuts_ = 0;
+    std::atomic<int> holds_ = 0;
+    std::atomic<int> released_ = 0;
+    std::atomic<std::size_t> held_ = 0;
     std::atomic<std::chrono::microseconds> delay_{};
     std::jthread thread_;
 };
