@@ -31,6 +31,12 @@ std::vector<std::string> lines(std::string_view text) {
 
 Cursor cursor_of(Row& row) { return {row.number(), detail::decode_ranges(row.bytes())}; }
 
+std::optional<Duration> retention_of(Row& row) {
+    const bool absent = row.next_is_null();
+    const Duration retention{row.number()};
+    return absent ? std::nullopt : std::optional{retention};
+}
+
 }  // namespace
 
 struct PostgresBackend::Parts : postgres::Database {
@@ -85,6 +91,7 @@ Catalog PostgresBackend::catalog(const Stop& stop) {
         catalog.revision = row.number();
         catalog.timeline = row.number();
         catalog.overdue = Duration{row.number()};
+        catalog.retentions = {.log = retention_of(row), .inbox = retention_of(row), .dead_letters = retention_of(row)};
         if (row.next_is_null()) break;
         catalog.readers.push_back({.reader = {row.number(), row.text(), row.number<int>(), row.number<int>(),
                                               row.number<int>(), row.text(), lines(row.bytes()), lines(row.bytes())},
@@ -125,6 +132,15 @@ bool PostgresBackend::amend(const Catalog& seen, std::span<const Amendment> amen
          Value::array(amendments, [&](auto& one) { return cursor(one).high_water; }),
          Value::array(amendments, [&](auto& one) { return Bytes{detail::encode_ranges(cursor(one).open)}; })},
         stop);
+}
+
+bool PostgresBackend::set_retentions(const Catalog& seen, const Retentions& retentions, const Stop& stop) {
+    const auto stored = [](const std::optional<Duration>& retention) { return retention ? retention->count() : -1; };
+    const auto rows = parts_->run(sql::set_retentions,
+                                  {seen.revision, seen.timeline, stored(retentions.log), stored(retentions.inbox),
+                                   stored(retentions.dead_letters)},
+                                  stop);
+    return rows.affected() == 1;
 }
 
 std::vector<Lease> PostgresBackend::heartbeat(const Claim& claim, const Stop& stop) {

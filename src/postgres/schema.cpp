@@ -13,7 +13,7 @@ namespace outbox {
 namespace {
 
 /// Element n takes a schema from version n to n + 1, and ends by recording that in `state`.
-constexpr std::array migrations{postgres::sql::migrations_1};
+constexpr std::array migrations{postgres::sql::migrations_1, postgres::sql::migrations_2};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 -- One row for each reader, or one with no reader if there is none. $1 limits the counts.
 SELECT revision, @schema@.timeline(),
        (SELECT (date_part('epoch', greatest(now() - min(due_at), '0')) * 1000000)::bigint FROM @schema@.scheduled),
+       retentions.log, retentions.inbox, retentions.dead_letters,
        id, route, generation::bigint, partition::bigint, partitions::bigint, kind,
        array_to_string(patterns, chr(10)), array_to_string(excluded, chr(10)), high_water, open,
        CASE WHEN expires_at > now() THEN owner END,
@@ -11,5 +12,5 @@ SELECT revision, @schema@.timeline(),
        (SELECT count(*) FROM (SELECT FROM @schema@.held WHERE reader = readers.id AND due_at IS NULL
                               ORDER BY position LIMIT $1) AS some_dead),
        paused, CASE WHEN expires_at > now() THEN trouble END
-FROM @schema@.state LEFT JOIN @schema@.readers ON true
+FROM @schema@.state LEFT JOIN @schema@.retentions ON true LEFT JOIN @schema@.readers ON true
 ORDER BY route, generation, partition

@@ -1,0 +1,1 @@
+UPDATE @schema@.state SET version = 2;
