@@ -34,7 +34,6 @@ Client::Client(const RedisOptions& options, std::string key, std::size_t pool_si
     detail::require(url_.tls || (ca_file + certificate_file + key_file + server_name).empty(), "tls",
                     "is set, but url starts with redis:// and not rediss://");
     if (url_.tls) tls_.emplace(options.tls);
-    known_.set(url_.seeds);
 }
 
 void Client::pause(int failures, const std::stop_token& stop) {
@@ -93,7 +92,7 @@ std::unique_ptr<Connection> Client::connect_through(const Endpoint& seed, const 
                 if (i == 2 && range[0].number() <= slot && slot <= range[1].number()) owner = node;
             }
         }
-        known_.set(known);
+        known_->set(known);
         if (!owner) throw StoreError{"Redis: no node of the Cluster has the outbox's slot"};
         if (owner != seed) connection = open(*owner, false, stop);
         connection->slot = slot;
@@ -107,12 +106,14 @@ std::unique_ptr<Connection> Client::connect_through(const Endpoint& seed, const 
 
 std::unique_ptr<Connection> Client::connect(const std::stop_token& stop) {
     std::string last_error;
-    for (const auto& seed : known_.get()) {
+    auto seeds = known_->get();
+    for (const auto& seed : url_.seeds) add_once(seeds, seed);
+    for (const auto& seed : seeds) {
         try {
             auto connection = connect_through(seed, stop);
             std::vector reordered{seed};
-            for (const auto& other : known_.get()) add_once(reordered, other);
-            known_.set(reordered);
+            for (const auto& other : known_->get()) add_once(reordered, other);
+            known_->set(reordered);
             return connection;
         } catch (const Refused&) {
             throw;

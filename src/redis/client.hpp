@@ -52,8 +52,8 @@ private:
     const Url url_;
     const std::string key_;
     std::optional<TlsContext> tls_;
-    /// The seeds, and then the nodes of the Cluster as last seen. The last to work comes first.
-    detail::Guarded<std::vector<Endpoint>> known_;
+    /// The nodes of the Cluster as last seen. The last to work comes first.
+    detail::PerProcess<detail::Guarded<std::vector<Endpoint>>> known_;
     detail::Pool<Connection> pool_;
 };
 

@@ -18,16 +18,16 @@ public:
 
     /// Streams with the same client can share a command.
     Client& of(const std::string& stream, const std::stop_token& stop) {
-        std::unique_lock lock{mutex_};
-        if (const auto known = by_stream_.find(stream); known != by_stream_.end()) return *known->second;
+        auto& [mutex, by_slot, by_stream] = directory_.get();
+        std::unique_lock lock{mutex};
+        if (const auto known = by_stream.find(stream); known != by_stream.end()) return *known->second;
         lock.unlock();
         const auto slot = any_.use(stop, [&](Connection& connection) {
             return connection.slot ? connection.call({"CLUSTER", "KEYSLOT", stream}, stop).number() : -1;
         });
         lock.lock();
-        return *(by_stream_[stream] =
-                     slot < 0 ? &any_
-                              : &by_slot_.try_emplace(slot, options_, stream, options_.pool_size).first->second);
+        return *(by_stream[stream] =
+                     slot < 0 ? &any_ : &by_slot.try_emplace(slot, options_, stream, options_.pool_size).first->second);
     }
 
     Reply call(const std::string& stream, const RedisWords& command, const std::stop_token& stop) {
@@ -37,11 +37,15 @@ public:
     }
 
 private:
+    struct Directory {
+        std::mutex mutex;
+        std::map<std::int64_t, Client> by_slot;
+        std::map<std::string, Client*> by_stream;
+    };
+
     const RedisOptions options_;
     Client any_;
-    std::mutex mutex_;
-    std::map<std::int64_t, Client> by_slot_;
-    std::map<std::string, Client*> by_stream_;
+    detail::PerProcess<Directory> directory_;
 };
 
 }  // namespace outbox::redis

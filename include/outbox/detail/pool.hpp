@@ -1,5 +1,6 @@
 #pragma once
 
+#include <outbox/detail/per_process.hpp>
 #include <outbox/error.hpp>
 
 #include <condition_variable>
@@ -8,18 +9,20 @@
 #include <memory>
 #include <mutex>
 #include <stop_token>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 namespace outbox::detail {
 
 /// A few connections, opened on demand. `Connection::usable()` says whether an idle one is still good. Thread-safe.
+/// After `fork`, the child opens connections of its own, and neither uses nor closes its parent's.
 template <class Connection>
 class Pool {
 public:
     using Connect = std::function<std::unique_ptr<Connection>(const std::stop_token&)>;
 
-    Pool(std::size_t size, Connect connect) : free_{size}, connect_{std::move(connect)} {}
+    Pool(std::size_t size, Connect connect) : size_{size}, connect_{std::move(connect)} {}
 
     /// If `work` throws, its connection is closed, and so are the idle ones, which have most likely met the same fate.
     template <class Work>
@@ -32,42 +35,53 @@ public:
     }
 
 private:
+    struct Stock {
+        std::mutex mutex;
+        std::condition_variable_any returned;
+        std::size_t lent = 0;
+        std::vector<std::unique_ptr<Connection>> idle;
+    };
+
     struct Loan {
-        Loan(Pool& lender, const std::stop_token& stop) : pool{lender} {
-            std::unique_lock lock{pool.mutex_};
-            if (stop.stop_requested() || !pool.returned_.wait(lock, stop, [&] { return pool.free_ > 0; })) {
+        Loan(Pool& lender, const std::stop_token& stop) : pool{lender}, stock{pool.stock_.get()} {
+            std::unique_lock lock{stock.mutex};
+            if (stop.stop_requested() || !stock.returned.wait(lock, stop, [&] { return stock.lent < pool.size_; })) {
                 throw StoreError{"interrupted by a stop"};
             }
-            --pool.free_;
-            if (pool.idle_.empty()) return;
-            connection = std::move(pool.idle_.back());
-            pool.idle_.pop_back();
+            ++stock.lent;
+            if (stock.idle.empty()) return;
+            connection = std::move(stock.idle.back());
+            stock.idle.pop_back();
         }
 
         Loan(const Loan&) = delete;
         Loan& operator=(const Loan&) = delete;
 
         ~Loan() {
-            const std::scoped_lock lock{pool.mutex_};
-            if (went_well) {
-                pool.idle_.push_back(std::move(connection));
-            } else {
-                pool.idle_.clear();
+            // The borrower itself forked, and this is the child.
+            if (&stock != &pool.stock_.get()) {
+                std::ignore = connection.release();
+                return;
             }
-            ++pool.free_;
-            pool.returned_.notify_one();
+            const std::scoped_lock lock{stock.mutex};
+            if (went_well) {
+                stock.idle.push_back(std::move(connection));
+            } else {
+                stock.idle.clear();
+            }
+            --stock.lent;
+            stock.returned.notify_one();
         }
 
         Pool& pool;
+        Stock& stock;
         std::unique_ptr<Connection> connection;
         bool went_well = false;
     };
 
-    std::mutex mutex_;
-    std::condition_variable_any returned_;
-    std::size_t free_;
-    std::vector<std::unique_ptr<Connection>> idle_;
+    std::size_t size_;
     Connect connect_;
+    PerProcess<Stock> stock_;
 };
 
 }  // namespace outbox::detail
