@@ -1,82 +1,79 @@
 #include "books.hpp"
-#include "support/server.hpp"
 
 #include <outbox/postgres.hpp>
 
 #include <pqxx/pqxx>
 
+#include <set>
 #include <thread>
 
 namespace chaos {
 namespace {
 
-using namespace std::chrono_literals;
-using outbox::detail::cat;
+void post(pqxx::connection& connection, const Posting& posting, Journal& journal) {
+    pqxx::work work{connection};
+    std::string statements = posting.asynchronous ? "SET LOCAL synchronous_commit = off;" : "";
+    for (const auto account : std::set(posting.accounts.begin(), posting.accounts.end()))
+        statements +=
+            cat("INSERT INTO accounts VALUES (", account, ") ON CONFLICT (id) DO UPDATE SET id = excluded.id;");
+    work.exec(statements);
+
+    std::vector<LineNumber> numbers;
+    std::vector<outbox::Message> messages;
+    statements.clear();
+    for (const auto account : posting.accounts) {
+        numbers.push_back(journal.begin(account));
+        messages.push_back(posting.message(account, numbers.back()));
+        statements += cat("INSERT INTO lines VALUES (", numbers.back(), ");");
+    }
+    work.exec(statements);
+    const outbox::PostgresWriter writer;
+    if (messages.size() == 1) {
+        writer.enqueue(work, messages.front());
+    } else {
+        writer.enqueue_many(work, messages);
+    }
+    std::this_thread::sleep_for(posting.stays_open);
+    if (posting.rolls_back) return;
+    journal.answer(numbers, Answer::see_books);
+    work.commit();
+    if (!posting.asynchronous) journal.answer(numbers, Answer::acknowledged);
+}
 
 class PostgresBooks final : public Books {
 public:
-    explicit PostgresBooks(int port) : url_{support::postgres_url(port)} {
+    explicit PostgresBooks(std::string url) : url_{std::move(url)} {
         backend_->prepare({});
         pqxx::connection connection{url_};
         pqxx::work work{connection};
-        work.exec(cat("CREATE TABLE accounts AS SELECT id, 0::bigint AS lines FROM generate_series(0, ", accounts,
-                      ") AS id;"
-                      "ALTER TABLE accounts ADD PRIMARY KEY (id);"
-                      "CREATE TABLE lines (account integer, number bigint, nonce bigint)"));
+        work.exec("CREATE TABLE accounts (id bigint PRIMARY KEY); CREATE TABLE lines (number bigint)");
         work.commit();
     }
 
-    void write(std::mt19937& random, const std::stop_token& stop) override {
-        pqxx::connection connection{url_};
-        while (!stop.stop_requested()) {
-            pqxx::work work{connection};
-            // A crash may erase such a commit, and then its message must not have been sent.
-            if (random() % 4 == 0) work.exec("SET LOCAL synchronous_commit = off");
-            const int account = static_cast<int>(random() % accounts);
-            const auto count = 1 + static_cast<std::int64_t>(random() % 4);
-            const auto last = work.query_value<std::int64_t>(
-                cat("UPDATE accounts SET lines = lines + ", count, " WHERE id = ", account, " RETURNING lines"));
-            std::vector<outbox::Message> messages;
-            for (auto number = last - count; number < last; ++number) {
-                const Line line{account, number, static_cast<std::uint32_t>(random())};
-                work.exec(cat("INSERT INTO lines VALUES (", account, ", ", number, ", ", line.nonce, ")"));
-                messages.push_back({topic_of(account), std::to_string(account), payload_of(line)});
-            }
-            if (count == 1) {
-                writer_.enqueue(work, messages.front());
-            } else {
-                writer_.enqueue_many(work, messages);
-            }
-            std::this_thread::sleep_for(1ms * (random() % 500 == 0 ? 3000 : random() % 100));
-            if (random() % 10 != 0) work.commit();
-        }
+    Writer connect(Journal& journal) override {
+        return [&journal, connection = std::make_shared<pqxx::connection>(url_)](const Posting& posting) {
+            post(*connection, posting, journal);
+        };
     }
 
-    std::vector<Line> committed() override {
+    std::vector<LineNumber> lines() override {
         pqxx::connection connection{url_};
-        std::vector<Line> lines;
         pqxx::work work{connection};
-        for (const auto row : work.exec("SELECT account, number, nonce FROM lines")) {
-            lines.push_back({row[0].as<int>(), row[1].as<std::int64_t>(), row[2].as<std::uint32_t>()});
-        }
-        return lines;
-    }
-
-    [[nodiscard]] support::Environment environment(int port) const override {
-        return {{"OUTBOX_BACKEND", "postgres"}, {"OUTBOX_POSTGRES_URL", support::postgres_url(port)}};
+        std::vector<LineNumber> numbers;
+        for (const auto row : work.exec("SELECT number FROM lines")) numbers.push_back(line_number(row[0].view()));
+        return numbers;
     }
 
     [[nodiscard]] std::shared_ptr<outbox::OutboxBackend> backend() const override { return backend_; }
 
 private:
     std::string url_;
-    outbox::PostgresWriter writer_;
     std::shared_ptr<outbox::PostgresBackend> backend_ =
         std::make_shared<outbox::PostgresBackend>(outbox::PostgresOptions{.url = url_});
 };
 
 }  // namespace
 
-std::unique_ptr<Books> postgres_books(int port) { return std::make_unique<PostgresBooks>(port); }
+std::unique_ptr<Books> postgres_books(const std::string& url) { return std::make_unique<PostgresBooks>(url); }
 
 }  // namespace chaos

@@ -1,50 +1,58 @@
 #include "books.hpp"
-#include "support/redis.hpp"
+
+#include <outbox/redis.hpp>
 
 #include <thread>
 
 namespace chaos {
 namespace {
 
+void post(const outbox::RedisWriter& writer, const Posting& posting, Journal& journal) {
+    struct RollBack : std::exception {};
+    std::vector<LineNumber> numbers;
+    try {
+        writer.transact([&](outbox::RedisTransaction& transaction) {
+            // When this runs again, the writer promises that the earlier lines were not written.
+            numbers.clear();
+            outbox::RedisWords watch{"WATCH"};
+            for (const auto account : posting.accounts) watch.push_back(cat("account:", account));
+            transaction.query(watch);
+            for (const auto account : posting.accounts) {
+                numbers.push_back(journal.begin(account));
+                transaction.add({"INCR", cat("account:", account)});
+                transaction.add({"RPUSH", "lines", std::to_string(numbers.back())});
+                transaction.enqueue(posting.message(account, numbers.back()));
+            }
+            std::this_thread::sleep_for(posting.stays_open);
+            if (posting.rolls_back) throw RollBack{};
+        });
+        journal.answer(numbers, Answer::acknowledged);
+    } catch (const RollBack&) {
+        return;
+    } catch (const outbox::OutcomeUnknown&) {
+        journal.answer(numbers, Answer::unknown);
+        throw;
+    }
+}
+
 class RedisBooks final : public Books {
 public:
-    explicit RedisBooks(int port) : options_{.url = support::redis_url(port)} {}
+    explicit RedisBooks(const std::string& url) : options_{.url = url, .sentinel_primary = "primary"} {}
 
-    void write(std::mt19937& random, const std::stop_token& stop) override {
-        const outbox::RedisWriter writer{options_};
-        while (!stop.stop_requested()) {
-            const int account = static_cast<int>(random() % accounts);
-            const auto key = "lines:" + std::to_string(account);
-            writer.transact([&](outbox::RedisTransaction& transaction) {
-                transaction.query({"WATCH", key});
-                auto number = transaction.query({"LLEN", key}).integer;
-                for (auto count = 1 + (random() % 4); count > 0; --count) {
-                    const Line line{account, number++, static_cast<std::uint32_t>(random())};
-                    transaction.add({"RPUSH", key, line.text()});
-                    transaction.enqueue({topic_of(account), std::to_string(account), payload_of(line)});
-                }
-                std::this_thread::sleep_for(std::chrono::milliseconds{random() % 100});
-                if (random() % 30 == 0) throw std::runtime_error{"changed its mind"};
-            });
-        }
+    Writer connect(Journal& journal) override {
+        return [&journal, writer = std::make_shared<outbox::RedisWriter>(options_)](const Posting& posting) {
+            post(*writer, posting, journal);
+        };
     }
 
-    std::vector<Line> committed() override {
-        std::vector<Line> lines;
-        outbox::RedisWriter{options_}.transact([&](outbox::RedisTransaction& transaction) {
-            lines.clear();
-            for (int account = 0; account < accounts; ++account) {
-                for (const auto& one :
-                     transaction.query({"LRANGE", "lines:" + std::to_string(account), "0", "-1"}).elements) {
-                    lines.push_back(Line::parse(one.text));
-                }
-            }
-        });
-        return lines;
-    }
-
-    [[nodiscard]] support::Environment environment(int port) const override {
-        return {{"OUTBOX_BACKEND", "redis"}, {"OUTBOX_REDIS_URL", support::redis_url(port)}};
+    std::vector<LineNumber> lines() override {
+        outbox::RedisReply reply;
+        outbox::RedisWriter{options_}.transact(
+            [&](outbox::RedisTransaction& transaction) { reply = transaction.query({"LRANGE", "lines", "0", "-1"}); });
+        std::vector<LineNumber> numbers;
+        numbers.reserve(reply.elements.size());
+        for (const auto& element : reply.elements) numbers.push_back(line_number(element.text));
+        return numbers;
     }
 
     [[nodiscard]] std::shared_ptr<outbox::OutboxBackend> backend() const override { return backend_; }
@@ -56,6 +64,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Books> redis_books(int port) { return std::make_unique<RedisBooks>(port); }
+std::unique_ptr<Books> redis_books(const std::string& sentinel_url) {
+    return std::make_unique<RedisBooks>(sentinel_url);
+}
 
 }  // namespace chaos
