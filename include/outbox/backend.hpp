@@ -44,9 +44,7 @@ public:
 
     /// Replaces the stored retentions and raises the revision. False if the revision or timeline is no longer that of
     /// `seen`.
-    virtual bool set_retentions(const Catalog& /*seen*/, const Retentions& /*retentions*/, const Stop& /*stop*/) {
-        throw StoreError{"this store cannot keep retentions"};
-    }
+    virtual bool set_retentions(const Catalog& seen, const Retentions& retentions, const Stop& stop) = 0;
 
     /// Returns the leases that the owner holds afterwards.
     virtual std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) = 0;
@@ -103,6 +101,9 @@ public:
     virtual std::vector<Finding> check_durability(const Stop& stop) = 0;
 
     virtual StoreStats stats(const Stop& stop) = 0;
+
+    /// How many more bytes fit before the store counts as full. Absent if it has no limit, or cannot tell.
+    virtual std::optional<std::size_t> room(const Stop& /*stop*/) { return std::nullopt; }
 
     /// What else is wrong with how the store is set up or used.
     virtual std::vector<Finding> examine(const Stop& /*stop*/) { return {}; }

@@ -62,6 +62,9 @@ public:
     /// Whether `publisher` has what it needs for that name.
     [[nodiscard]] bool has_publisher(const std::string& name) const;
 
+    /// Reads the password files of the store and of the routes' publishers, which are otherwise read on each connect.
+    void check_password_files() const;
+
     /// Every key that was looked for, as a path.
     [[nodiscard]] const std::set<std::string>& option_names() const { return option_names_; }
 
@@ -75,6 +78,8 @@ private:
     struct Recipe {
         bool configured = false;
         std::function<std::shared_ptr<Product>()> make;
+        /// By the path of their option.
+        std::map<std::string, std::string> password_files{};
     };
 
     template <class Product>

@@ -130,6 +130,19 @@ public:
         return id;
     }
 
+    /// Loses all that it holds, like a server that restarts on an empty disk. No transaction may be open.
+    void wipe() {
+        const std::scoped_lock lock{mutex_};
+        ++timeline_;
+        revision_ = last_position_ = 0;
+        timers_ = {};
+        log_.clear();
+        dedup_.clear();
+        readers_.clear();
+        retentions_ = {};
+        last_removal_ = {};
+    }
+
     void prepare(const Stop& /*stop*/) override {}
 
     void listen(const std::function<void(News)>& announce, Log& /*log*/, const Stop& stop) override {
@@ -147,7 +160,10 @@ public:
     Catalog catalog(const Stop& stop) override {
         const auto lock = enter(stop);
         Catalog catalog{.revision = revision_,
-                        .overdue = std::max(-timers_.next_in(now()).value_or(Duration{}), Duration{})};
+                        .timeline = timeline_,
+                        .overdue = std::max(-timers_.next_in(now()).value_or(Duration{}), Duration{}),
+                        .retentions = retentions_,
+                        .last_removal = last_removal_};
         for (const auto& [id, stored] : readers_) {
             ReaderState state{.reader = stored.reader,
                               .cursor = stored.checkpoint.cursor,
@@ -171,8 +187,8 @@ public:
     bool swap_readers(const Catalog& seen, std::span<const NewReader> add, std::span<const ReaderId> remove,
                       const Stop& stop) override {
         const auto lock = enter(stop);
-        if (seen.revision != revision_) return false;
-        ++revision_;
+        if (!raise_revision(seen)) return false;
+        if (!remove.empty()) last_removal_ = std::max(now(), last_removal_ + Duration{1});
         for (const auto id : remove) readers_.erase(id);
         for (const auto& [reader, cursor] : add) readers_.emplace(reader.id, detail::MemoryReader{reader, {cursor}});
         return true;
@@ -180,8 +196,7 @@ public:
 
     bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) override {
         const auto lock = enter(stop);
-        if (seen.revision != revision_) return false;
-        ++revision_;
+        if (!raise_revision(seen)) return false;
         for (const auto& [id, paused, cursor] : amendments) {
             auto& stored = readers_.at(id);
             stored.paused = paused;
@@ -189,6 +204,13 @@ public:
             if (cursor) stored.checkpoint = {*cursor, stored.checkpoint.parked};
         }
         tell(News::leases);
+        return true;
+    }
+
+    bool set_retentions(const Catalog& seen, const Retentions& retentions, const Stop& stop) override {
+        const auto lock = enter(stop);
+        if (!raise_revision(seen)) return false;
+        retentions_ = retentions;
         return true;
     }
 
@@ -204,7 +226,7 @@ public:
                 stored.owner = claim.owner;
                 stored.trouble = claim.troubles.contains(id) ? claim.troubles.at(id) : "";
                 stored.expires_at = now() + claim.ttl;
-                leases.push_back({id, stored.epoch});
+                leases.push_back({id, stored.epoch, timeline_});
             } else if (ours) {
                 stored.release();
                 tell(News::leases);
@@ -257,6 +279,7 @@ public:
         }
         page.empty = page.absent(cursor) - Ranges::of({uncommitted_.begin(), uncommitted_.end()});
         page.read_at = now();
+        page.timeline = timeline_;
         return std::move(page);
     }
 
@@ -380,7 +403,7 @@ public:
 
     std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override {
         const auto lock = enter(stop);
-        if (seen.revision != revision_) return 0;
+        if (!unchanged(seen)) return 0;
         const auto before = log_.size();
         for (const auto [first, last] : positions) log_.erase(log_.lower_bound(first), log_.upper_bound(last));
         return before - log_.size();
@@ -406,6 +429,16 @@ private:
         return std::unique_lock{mutex_};
     }
 
+    [[nodiscard]] bool unchanged(const Catalog& seen) const {
+        return seen.revision == revision_ && seen.timeline == timeline_;
+    }
+
+    bool raise_revision(const Catalog& seen) {
+        if (!unchanged(seen)) return false;
+        ++revision_;
+        return true;
+    }
+
     void tell(News news) {
         for (auto& inbox : inboxes_) inbox.insert(news);
         told_.notify_all();
@@ -419,7 +452,7 @@ private:
 
     detail::MemoryReader* leased(const Lease& lease) {
         auto& stored = find(lease.reader);
-        return !stored.owner.empty() && stored.epoch == lease.epoch ? &stored : nullptr;
+        return !stored.owner.empty() && stored.epoch == lease.epoch && lease.timeline == timeline_ ? &stored : nullptr;
     }
 
     std::shared_ptr<Clock> clock_;
@@ -432,6 +465,9 @@ private:
     std::map<Position, std::shared_ptr<const detail::MemoryRow>> log_;
     std::map<std::pair<std::string, std::string>, Dedup> dedup_;
     std::int64_t revision_ = 0;
+    Timeline timeline_ = 0;
+    Retentions retentions_;
+    Timestamp last_removal_{};
     std::map<ReaderId, detail::MemoryReader> readers_;
     detail::MemoryReader removed_{};
 };

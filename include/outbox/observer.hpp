@@ -30,6 +30,8 @@ public:
     virtual void on_purged(std::size_t /*count*/) {}
     virtual void on_expired(std::size_t /*count*/) {}
     virtual void on_repaired(std::size_t /*count*/) {}
+    /// The store came back without routes that it had, so it has lost what they had yet to deliver.
+    virtual void on_store_loss() {}
     virtual void on_durability_violation(const Finding& /*finding*/) {}
     virtual void on_tick_failed(std::string_view /*tick*/, std::string_view /*error*/) {}
 };

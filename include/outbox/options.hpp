@@ -47,7 +47,7 @@ struct PurgerOptions {
     bool enabled = true;
     Duration interval = std::chrono::minutes{1};
     /// How long a finished message stays in the log, counted from its enqueue.
-    /// If absent: 24 hours on PostgreSQL, and 1 hour on Redis.
+    /// If absent: 24 hours on PostgreSQL, and 1 hour on Redis. The store keeps the longest that any instance sets.
     std::optional<Duration> retention{};
 };
 
@@ -57,13 +57,14 @@ struct DurabilityOptions {
     std::vector<std::string> waive{};
 };
 
+/// The store keeps the longest of each retention that any instance sets.
 struct RetentionOptions {
     bool enabled = true;
     Duration interval = std::chrono::minutes{1};
     /// If set, messages that have been dead this long are discarded.
     std::optional<Duration> dead_letters{};
-    /// How long the inbox remembers a message. It never forgets sooner than the log does.
-    Duration inbox = std::chrono::days{30};
+    /// How long the inbox remembers a message. If absent, 30 days. It never forgets sooner than the log does.
+    std::optional<Duration> inbox{};
 };
 
 struct RepairOptions {
@@ -105,7 +106,7 @@ struct OutboxOptions {
         require_duration(durability.interval, "durability.interval");
         require_duration(retention.interval, "retention.interval");
         if (retention.dead_letters) require_duration(*retention.dead_letters, "retention.dead_letters");
-        require_duration(retention.inbox, "retention.inbox");
+        if (retention.inbox) require_duration(*retention.inbox, "retention.inbox");
         require_duration(repair.interval, "repair.interval");
         require_duration(stop_timeout, "stop_timeout");
     }

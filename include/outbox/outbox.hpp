@@ -11,6 +11,7 @@
 #include <outbox/health.hpp>
 #include <outbox/memory_backend.hpp>
 #include <outbox/options.hpp>
+#include <outbox/retentions.hpp>
 #include <outbox/route.hpp>
 #include <outbox/routes.hpp>
 #include <outbox/scheduled.hpp>
@@ -52,12 +53,12 @@ public:
         scheduler_.add("relay", phase::relay, relays);
 
         const auto& chosen = context_.options;
-        const auto tick = [&](const char* name, Duration interval, auto job) {
+        const auto tick = [&](const char* name, Duration interval, auto job) -> Tick& {
             const auto run = [job, &store = *maintenance](const std::stop_token& stop) {
                 std::invoke(job, store, stop);
                 return std::nullopt;
             };
-            scheduler_.add_tick({name, interval, run, phase::maintenance});
+            return scheduler_.add_tick({name, interval, run, phase::maintenance});
         };
         using Jobs = detail::Maintenance;
         if (chosen.poller.enabled) {
@@ -66,7 +67,11 @@ public:
             poller_->wake();
         }
         tick("durability", chosen.durability.interval, &Jobs::check_durability);
-        if (chosen.purger.enabled) tick("purger", chosen.purger.interval, &Jobs::purge);
+        if (chosen.purger.enabled) {
+            context_.on_full = [this, purger = &tick("purger", chosen.purger.interval, &Jobs::purge)] {
+                if (maintenance_->may_purge_again()) purger->wake();
+            };
+        }
         if (chosen.retention.enabled) tick("retention", chosen.retention.interval, &Jobs::expire);
         if (chosen.repair.enabled) tick("repair", chosen.repair.interval, &Jobs::repair);
     }
@@ -122,6 +127,7 @@ public:
     }
 
     [[nodiscard]] Routes routes() const { return Routes{context_.backend}; }
+    [[nodiscard]] StoredRetentions retentions() const { return StoredRetentions{context_.backend}; }
     [[nodiscard]] ScheduledMessages scheduled() const { return ScheduledMessages{context_.backend}; }
 
     /// Where a message is, by its id.
@@ -152,6 +158,7 @@ public:
         for (const auto* tick : scheduler_.ticks()) {
             if (const auto error = tick->error(); !error.empty()) degrade("tick ", tick->name(), " failed: ", error);
         }
+        for (const auto& incident : context_.incidents.recent(context_.now())) degrade(incident);
         for (const auto& trouble : context_.backend->troubles()) degrade(trouble);
         return health;
     }

@@ -35,6 +35,7 @@ public:
     void on_purged(std::size_t count) override;
     void on_expired(std::size_t count) override;
     void on_repaired(std::size_t count) override;
+    void on_store_loss() override;
     void on_durability_violation(const Finding& finding) override;
     void on_tick_failed(std::string_view tick, std::string_view error) override;
 

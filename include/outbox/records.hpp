@@ -20,7 +20,7 @@
 
 namespace outbox {
 
-/// Changes whenever the store may have gone back in time, as in a failover or a restore. Positions
+/// Changes whenever the store may have gone back in time, as in a failover, a restore or a wipe. Positions
 /// can then be issued again, so nothing learned on one timeline may be written to another.
 using Timeline = std::int64_t;
 
@@ -95,6 +95,15 @@ struct Catalog {
     /// How long ago the first scheduled message became due, or zero.
     Duration overdue{};
     Retentions retentions{};
+    /// When a reader was last removed, or zero. It rises with each removal.
+    Timestamp last_removal{};
+
+    [[nodiscard]] bool has(ReaderId id) const {
+        return std::ranges::any_of(readers, [&](const ReaderState& state) { return state.reader.id == id; });
+    }
+
+    /// The longer of an instance's retention for the log, and the stored one.
+    [[nodiscard]] Duration log_retention(Duration own) const { return std::max(own, retentions.log.value_or(own)); }
 
     void sort() {
         std::ranges::sort(readers, {}, [](const ReaderState& state) {

@@ -9,6 +9,11 @@
 
 namespace outbox {
 
+struct Rewind {
+    /// Set if messages from the time asked for may have been purged: the time from which the log is whole.
+    std::optional<Timestamp> only_from{};
+};
+
 /// Changes a store's routes, for every instance. Works from any process. Calls throw `StoreError`, or
 /// `ConfigError` if the store has no such route.
 class Routes {
@@ -22,15 +27,16 @@ public:
 
     /// Sends again what the log still has from `from` on. Held messages stay as they are. The route is paused
     /// meanwhile, and stays so if this fails half-way. Throws `NeedsForce` if the inbox may have forgotten any.
-    void rewind(std::string_view route, Timestamp from = {}, Force force = Force::no,
-                const std::stop_token& stop = {}) {
+    Rewind rewind(std::string_view route, Timestamp from = {}, Force force = Force::no,
+                  const std::stop_token& stop = {}) {
         const auto stats = backend_->stats(stop);
         const auto after = detail::position_before(*backend_, from, stats.last_position, stop);
-        if (const auto first = detail::entry_after(*backend_, after, stop);
-            stats.inbox_horizon && force == Force::no && !first.entries.empty()) {
+        const auto first = detail::entry_after(*backend_, after, stop);
+        if (stats.inbox_horizon && force == Force::no && !first.entries.empty()) {
             detail::check_horizon(first.entries.front().enqueued_at, *stats.inbox_horizon);
         }
-        const bool was_paused = look(route, stop).readers.front().paused;
+        const auto stored = look(route, stop);
+        const bool was_paused = stored.readers.front().paused;
         for (bool done = false; !done;) {
             const auto idle = pause_and_wait(route, stop);
             std::vector<Amendment> amendments;
@@ -46,6 +52,10 @@ public:
             }
             done = backend_->amend(idle, amendments, stop);
         }
+        const auto next = first.entries.empty() ? Entry{.position = stats.last_position + 1, .enqueued_at = stats.now}
+                                                : first.entries.front();
+        if (from == Timestamp{} || next.position == after + 1 || is_taken(stored, after, stop)) return {};
+        return {next.enqueued_at};
     }
 
     /// Throws `NeedsForce` if it has undelivered messages. Forced, it discards those that are held; what only this
@@ -69,6 +79,13 @@ private:
         detail::readers_of(catalog, route);
         std::erase_if(catalog.readers, [&](const ReaderState& state) { return state.reader.route != route; });
         return catalog;
+    }
+
+    /// The purger goes from old to new, so it has not come past an entry that the route took and the log still has.
+    [[nodiscard]] bool is_taken(const Catalog& route, Position position, const std::stop_token& stop) const {
+        if (position == 0) return false;
+        const auto page = detail::entry_after(*backend_, position - 1, stop);
+        return !page.entries.empty() && route.routes(page.entries.front().topic);
     }
 
     void amend(std::string_view route, bool paused, const std::stop_token& stop) {

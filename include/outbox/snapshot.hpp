@@ -39,7 +39,7 @@ struct Snapshot {
     Health health{};
 };
 
-/// Its cost does not grow with the log. Throws `StoreError`.
+/// `retention` counts unless the stored one is longer. Its cost does not grow with the log. Throws `StoreError`.
 inline Snapshot take_snapshot(OutboxBackend& store, Duration retention, const std::stop_token& stop = {}) {
     const auto catalog = store.catalog(stop);
     Snapshot snapshot{store.stats(stop)};
@@ -75,7 +75,7 @@ inline Snapshot take_snapshot(OutboxBackend& store, Duration retention, const st
         route.backlog = page.truncated
                             ? std::max(route.backlog, (left - Ranges{{1, page.entries.front().position - 1}}).count())
                             : route.backlog + taken;
-        route.blocks_purger = route.lag > retention;
+        route.blocks_purger = route.lag > catalog.log_retention(retention);
     }
     return snapshot;
 }

@@ -109,18 +109,23 @@ Configuration::Configuration(std::string_view text, const Factories& factories, 
     backend_.make = [kind]() -> std::shared_ptr<OutboxBackend> {
         throw ConfigError{"backend is " + kind + ", but this program has no factory for it"};
     };
+    const auto read = [&](const auto& factory, const Section& section) {
+        auto recipe = read_recipe(factory, section);
+        recipe.password_files = std::exchange(document.password_files, {});
+        return recipe;
+    };
     for (const auto& factory : factories.backends) {
-        auto recipe = read_recipe(factory, root.child(factory.name));
+        auto recipe = read(factory, root.child(factory.name));
         if (factory.name == kind) backend_ = std::move(recipe);
     }
     for (const auto& factory : factories.publishers) {
         const auto section = root.child(factory.name);
-        publishers_[factory.name] = read_recipe(factory, section);
+        publishers_[factory.name] = read(factory, section);
         const auto connections = section.child("connections");
         for (const auto& name : connections.names()) {
             detail::require(name != "default", connections.path_of(name),
                             "is another name for " + factory.name + " itself: put its options there");
-            publishers_[factory.name + ':' + name] = read_recipe(factory, connections.child(name));
+            publishers_[factory.name + ':' + name] = read(factory, connections.child(name));
         }
     }
     const auto all_routes = root.child("routes");
@@ -188,6 +193,15 @@ std::string Configuration::resolve(const std::string& name, const std::string& p
 bool Configuration::has_publisher(const std::string& name) const {
     const auto recipe = publishers_.find(canonical(name));
     return parts_.publishers.contains(canonical(name)) || (recipe != publishers_.end() && recipe->second.configured);
+}
+
+void Configuration::check_password_files() const {
+    auto files = backend_.password_files;
+    for (const auto& route : routes) {
+        if (const auto recipe = publishers_.find(route.publisher); recipe != publishers_.end())
+            files.insert(recipe->second.password_files.begin(), recipe->second.password_files.end());
+    }
+    for (const auto& [option, file] : files) read_password(option, file);
 }
 
 std::shared_ptr<OutboxBackend> Configuration::backend() {

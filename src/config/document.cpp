@@ -88,6 +88,16 @@ std::string read_text(const std::filesystem::path& file, std::size_t limit) {
     return text;
 }
 
+std::string read_password(const std::string& option, const std::filesystem::path& file) try {
+    auto text = read_text(file, 65536);
+    // As editors leave them.
+    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+    text.erase(text.find_last_not_of("\r\n") + 1);
+    return text;
+} catch (const ConfigError& error) {
+    throw ConfigError{detail::cat(option, ": ", error.what())};
+}
+
 std::string nearest(std::string_view name, const std::set<std::string>& names) {
     return names.empty() ? "" : *std::ranges::min_element(names, {}, [&](const std::string& one) {
         return edits(name.substr(0, 100), one);

@@ -12,6 +12,9 @@ namespace outbox::config {
 /// Throws `ConfigError` if it cannot be read, or has over `limit` bytes.
 std::string read_text(const std::filesystem::path& file, std::size_t limit);
 
+/// Throws `ConfigError`, which names `option`.
+std::string read_password(const std::string& option, const std::filesystem::path& file);
+
 /// The one of `names` that is the fewest edits from `name`.
 std::string nearest(std::string_view name, const std::set<std::string>& names);
 
@@ -33,6 +36,8 @@ public:
     void refuse_unknown_keys() const { refuse_unknown_keys(root_, ""); }
 
     std::set<std::string> option_names;
+    /// The password files that have been named, by the path of their option.
+    std::map<std::string, std::string> password_files;
 
 private:
     void refuse_unknown_keys(const nlohmann::json& object, const std::string& prefix) const;

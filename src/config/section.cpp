@@ -189,13 +189,9 @@ CredentialProvider Section::credentials(const std::string& key_prefix) const {
     detail::require(!has_user || has_password || has_file, password,
                     "or password_file must go with user; a user alone belongs in the URL");
     if (!has_file) return has_password ? [login] { return login; } : CredentialProvider{};
-    return [user = login.user, file] {
-        auto text = read_text(file, 65536);
-        // As editors leave them.
-        if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-        text.erase(text.find_last_not_of("\r\n") + 1);
-        return Credentials{user, text};
-    };
+    const auto option = password + "_file";
+    document_->password_files[option] = file;
+    return [user = login.user, option, file] { return Credentials{user, read_password(option, file)}; };
 }
 
 }  // namespace outbox::config

@@ -35,6 +35,8 @@ struct Arguments {
     std::optional<std::size_t> count;
     bool exactly_once = false;
 
+    std::optional<std::string> log, inbox, dead_letters;
+
     bool print = false;
     int from_version = 0;
     std::map<PostgresRole, std::string> grantees;
@@ -46,6 +48,9 @@ Exit check_config(const Arguments& arguments);
 
 // daemon.cpp
 Exit relay(const Arguments& arguments);
+
+// retention.cpp
+Exit retention(const Arguments& arguments);
 
 // status.cpp
 Exit status(const Arguments& arguments);

@@ -46,8 +46,6 @@ Exit relay(const Arguments& arguments) {
     const auto listen = configuration.http_listen.value_or(arguments.config.empty() ? "off" : "127.0.0.1:9464");
     const auto metrics = std::make_shared<PrometheusMetrics>();
     if (listen != "off") configuration.options.observer = metrics;
-    for (auto& route : configuration.routes)
-        route.options.exactly_once = route.options.exactly_once || arguments.exactly_once;
     const auto box = configuration.make_outbox();
     Log log{configuration.options.logger, std::make_shared<Clock>()};
 

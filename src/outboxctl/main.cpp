@@ -40,10 +40,13 @@ public:
         tail.add_option("--count", given_.count, "Stop after this many");
         add_text(tail, "--topic", given_.topic, "A pattern");
         add_text(tail, "--key", given_.key);
+        add_retention();
         add_migrate();
-        add(group("config", "The configuration"), "check", "Check it, without connecting", tool::check_config);
-        add(app_, "relay", "Run the routes until SIGTERM; with none, the route `kafka`", tool::relay)
-            .add_flag("--exactly-once", given_.exactly_once, "Deliver in Kafka transactions");
+        for (auto* command :
+             {&add(group("config", "The configuration"), "check", "Check it, without connecting", tool::check_config),
+              &add(app_, "relay", "Run the routes until SIGTERM; with none, the route `kafka`", tool::relay)}) {
+            command->add_flag("--exactly-once", given_.exactly_once, "Deliver in Kafka transactions");
+        }
     }
 
     Exit run(int argc, char** argv) {
@@ -136,6 +139,14 @@ private:
             add_text(*command, "--name", given_.name, "A deadline's name");
             add_text(*command, "--until", given_.until, "Due before: a date, an RFC 3339 time, or how long from now");
         }
+    }
+
+    void add_retention() {
+        auto& retention =
+            add(app_, "retention", "Show the retentions that the store keeps, or set them", tool::retention);
+        add_text(retention, "--log", given_.log, "For finished messages: a duration such as 7d, or none");
+        add_text(retention, "--inbox", given_.inbox, "For the inbox");
+        add_text(retention, "--dead-letters", given_.dead_letters, "For dead messages");
     }
 
     void add_migrate() {

@@ -7,6 +7,7 @@
 #include <charconv>
 
 namespace outbox::tool {
+namespace {
 
 std::pair<std::string, int> parse_address(const std::string& address) {
     const auto colon = address.rfind(':');
@@ -17,6 +18,13 @@ std::pair<std::string, int> parse_address(const std::string& address) {
     detail::require(error == std::errc{} && *end == '\0', "http.listen",
                     "must look like 127.0.0.1:9464, or be \"off\"");
     return {host.empty() ? "127.0.0.1" : host, port};
+}
+
+}  // namespace
+
+void check_address(const std::string& address) {
+    const Probes trial{detail::cat("[", parse_address(address).first, "]:0"), [] { return ""; },
+                       [] { return Probes::Answer{}; }};
 }
 
 struct Probes::Parts {

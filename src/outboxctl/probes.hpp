@@ -29,7 +29,8 @@ private:
     std::string address_;
 };
 
-/// Throws `ConfigError` unless it is `host:port`, `:port` or `port`. The last two are on loopback.
-std::pair<std::string, int> parse_address(const std::string& address);
+/// Throws `ConfigError` unless it is `host:port` with a host of this machine, or `:port` or `port`, which are on
+/// loopback. The port may be in use, as by the relay that is about to be replaced.
+void check_address(const std::string& address);
 
 }  // namespace outbox::tool

@@ -25,7 +25,10 @@ config::Configuration read(const Arguments& arguments, config::Parts parts,
 }  // namespace
 
 config::Configuration configure(const Arguments& arguments, config::Parts parts) {
-    return read(arguments, std::move(parts), config::postgres());
+    auto configuration = read(arguments, std::move(parts), config::postgres());
+    for (auto& route : configuration.routes)
+        route.options.exactly_once = route.options.exactly_once || arguments.exactly_once;
+    return configuration;
 }
 
 config::Configuration configure_to_inspect(const Arguments& arguments) {
@@ -96,12 +99,15 @@ Exit migrate(const Arguments& arguments) {
 
 Exit check_config(const Arguments& arguments) {
     // These stand in for the application's own.
-    auto configuration = configure(arguments, {.publishers = {{"handlers", std::make_shared<Handlers>()}}});
+    const std::shared_ptr<Publisher> handlers = std::make_shared<Handlers>();
+    auto configuration = configure(arguments, {.publishers = {{"handlers", handlers}}});
     const auto store = configuration.backend();
-    if (configuration.http_listen && configuration.http_listen != "off") parse_address(*configuration.http_listen);
+    if (configuration.http_listen && configuration.http_listen != "off") check_address(*configuration.http_listen);
+    configuration.check_password_files();
     auto rows = Json::array();
     for (const auto& [name, publisher, options] : configuration.routes) {
-        if (!publisher.starts_with("handlers")) Route{name, configuration.publisher(publisher), options}.validate();
+        Route{name, publisher.starts_with("handlers") ? handlers : configuration.publisher(publisher), options}
+            .validate();
         rows.push_back({{"route", name},
                         {"publisher", publisher},
                         {"topics", options.topics},

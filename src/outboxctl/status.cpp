@@ -115,8 +115,13 @@ Exit resume_route(const Arguments& arguments) {
 Exit rewind_route(const Arguments& arguments) {
     const auto store = open_store(arguments);
     const auto from = arguments.since == "oldest" ? Timestamp{} : parse_time(arguments.since, *store, "--to").value();
-    Routes{store}.rewind(arguments.route.value(), from, Force{arguments.force});
-    return changed(arguments, "rewound");
+    const auto& route = arguments.route.value();
+    const auto [only_from] = Routes{store}.rewind(route, from, Force{arguments.force});
+    if (!only_from) return changed(arguments, "rewound");
+    Output{arguments}.outcome(detail::cat("route ", route, " is rewound, but only to ", to_text(*only_from),
+                                          ": any messages before that have been purged"),
+                              {{"route", route}, {"rewound", true}, {"only_from", json_of(only_from)}});
+    return Exit::done;
 }
 
 Exit remove_route(const Arguments& arguments) {

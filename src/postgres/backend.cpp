@@ -92,6 +92,7 @@ Catalog PostgresBackend::catalog(const Stop& stop) {
         catalog.timeline = row.number();
         catalog.overdue = Duration{row.number()};
         catalog.retentions = {.log = retention_of(row), .inbox = retention_of(row), .dead_letters = retention_of(row)};
+        catalog.last_removal = Timestamp{Duration{row.number()}};
         if (row.next_is_null()) break;
         catalog.readers.push_back({.reader = {row.number(), row.text(), row.number<int>(), row.number<int>(),
                                               row.number<int>(), row.text(), lines(row.bytes()), lines(row.bytes())},

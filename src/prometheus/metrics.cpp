@@ -83,6 +83,7 @@ struct PrometheusMetrics::Parts {
     Counter& purged = counter(registry, "purged", "Finished messages deleted from the log.").Add({});
     Counter& expired = counter(registry, "expired", "Deduplication keys, inbox entries and the like deleted.").Add({});
     Counter& repaired = counter(registry, "repaired", "Inconsistencies mended in the store.").Add({});
+    Counter& losses = counter(registry, "store_losses", "Times that the store came back without its routes.").Add({});
     Counter& violations =
         counter(registry, "durability_violations", "Findings that the store could lose messages.").Add({});
     Family<Counter>& tick_failures = counter(registry, "tick_failures", "Runs of a tick that failed.");
@@ -159,6 +160,8 @@ void PrometheusMetrics::on_purged(std::size_t count) { parts_->purged.Increment(
 void PrometheusMetrics::on_expired(std::size_t count) { parts_->expired.Increment(static_cast<double>(count)); }
 
 void PrometheusMetrics::on_repaired(std::size_t count) { parts_->repaired.Increment(static_cast<double>(count)); }
+
+void PrometheusMetrics::on_store_loss() { parts_->losses.Increment(); }
 
 void PrometheusMetrics::on_durability_violation(const Finding& /*finding*/) { parts_->violations.Increment(); }
 

@@ -35,10 +35,23 @@ Entry entry_of(const redis::Value& row) {
     return redis::decode_entry(position, row[1].bytes()).value_or(Entry{.position = position, .headers = "?"});
 }
 
+/// `INFO keyspace` has a line for each database, such as `db0:keys=3,expires=1,avg_ttl=0`.
+bool has_expiring_keys(std::string_view info) {
+    constexpr std::string_view field = ",expires=";
+    for (auto at = info.find(field); at != std::string_view::npos; at = info.find(field, at + 1)) {
+        if (!info.substr(at + field.size()).starts_with('0')) return true;
+    }
+    return false;
+}
+
 News news_of(std::string_view text) {
     if (text == "held") return News::held;
     if (text == "leases") return News::leases;
     return text == "scheduled" ? News::scheduled : News::log;
+}
+
+std::optional<Duration> retention_of(const redis::Value& value) {
+    return value.is_nil() || value.bytes().empty() ? std::nullopt : std::optional{Duration{value.number()}};
 }
 
 Checkpoint checkpoint_of(const redis::Value& value) {
@@ -138,6 +151,10 @@ void RedisBackend::listen(const std::function<void(News)>& announce, Log& log, c
 Catalog RedisBackend::catalog(const Stop& stop) {
     const auto reply = parts_->run(parts_->heartbeat_client, lua::catalog, {}, stop);
     Catalog catalog{reply[0].number(), reply[1].number(16), {}, Duration{reply[4].number()}};
+    catalog.retentions = {.log = retention_of(reply[5][0]),
+                          .inbox = retention_of(reply[5][1]),
+                          .dead_letters = retention_of(reply[5][2])};
+    catalog.last_removal = Timestamp{Duration{reply[6].number()}};
     for (const auto row : reply[3].items()) {
         auto [cursor, parked, intent] = checkpoint_of(row[1]);
         const auto count = [&](std::size_t i) {
@@ -181,6 +198,13 @@ bool RedisBackend::amend(const Catalog& seen, std::span<const Amendment> amendme
                          {to_string(reader), paused ? "1" : "0", cursor ? encoded({*cursor, state->parked}) : ""});
     }
     return parts_->run(lua::amend, arguments, stop).number() == 1;
+}
+
+bool RedisBackend::set_retentions(const Catalog& seen, const Retentions& retentions, const Stop& stop) {
+    RedisWords arguments{to_string(seen.revision), timeline_text(seen.timeline)};
+    for (const auto& time : {retentions.log, retentions.inbox, retentions.dead_letters})
+        arguments.push_back(time ? to_string(time->count()) : "");
+    return parts_->run(lua::set_retentions, arguments, stop).number() == 1;
 }
 
 std::vector<Lease> RedisBackend::heartbeat(const Claim& claim, const Stop& stop) {
@@ -298,6 +322,20 @@ StoreStats RedisBackend::stats(const Stop& stop) {
     const auto reply = parts_->run(lua::stats, {}, stop);
     return {Timestamp{Duration{reply[0].number()}}, reply[1].number(), static_cast<std::uint64_t>(reply[2].number()),
             std::min(static_cast<std::size_t>(reply[3].number()), count_limit)};
+}
+
+/// Redis counts as full at nine tenths of `maxmemory`, since it refuses a large write before it reaches the limit.
+std::optional<std::size_t> RedisBackend::room(const Stop& stop) {
+    const auto reply = parts_->heartbeat_client.use(
+        stop, [&](Connection& connection) { return connection.call({"INFO", "memory", "keyspace"}, stop); });
+    const auto bytes = [&](const char* field) { return redis::number_in<std::size_t>(reply.info(field)).value_or(0); };
+    const auto limit = bytes("maxmemory") / 10 * 9;
+    if (limit == 0) return std::nullopt;
+    const auto used = bytes("used_memory") - std::min(bytes("used_memory"), bytes("mem_not_counted_for_evict"));
+    const auto left = limit - std::min(limit, used);
+    // A cache lives at its limit, and makes room by evicting. That can end at any time, so little is promised.
+    const bool evicts = reply.info("maxmemory_policy") != "noeviction" && has_expiring_keys(reply.bytes());
+    return evicts ? std::max(left, limit / 100) : left;
 }
 
 std::size_t RedisBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {

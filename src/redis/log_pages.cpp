@@ -41,17 +41,21 @@ private:
     /// and has all the keys, which a command on several refuses while their slot is half moved.
     std::vector<Reply> run(std::vector<RedisWords> commands) {
         commands.insert(commands.begin(), {"EXISTS", keys_.state(), keys_.log(), keys_.entries()});
-        commands.insert(commands.end(), {{"TIME"}, {"INFO", "replication"}});
+        commands.insert(commands.end(), {{"HGET", keys_.state(), "origin"}, {"TIME"}, {"INFO", "replication"}});
         auto replies = connection_.run(commands, stop_);
         for (const auto& reply : replies) reply.checked();
-        const auto timeline = number_in<Timeline>(replies.back().info("master_replid").substr(0, 15), 16).value_or(0);
+        // As timeline() in prelude.lua puts it together.
+        const auto& origin = replies[replies.size() - 3];
+        const auto digits = detail::cat(replies.back().info("master_replid").substr(0, 8),
+                                        origin.is_nil() ? "0000000" : origin.bytes());
+        const auto timeline = number_in<Timeline>(digits, 16).value_or(0);
         if (replies.back().info("role") != "master" || (page_.timeline != 0 && page_.timeline != timeline)) {
-            throw TryAgain{"Redis: the server is no longer the primary"};
+            throw TryAgain{"Redis: the server is no longer the primary, or was emptied"};
         }
         const auto& time = replies[replies.size() - 2];
         page_.timeline = timeline;
         page_.read_at = Timestamp{std::chrono::seconds{time[0].number()} + Duration{time[1].number()}};
-        return {replies.begin() + 1, replies.end() - 2};
+        return {replies.begin() + 1, replies.end() - 3};
     }
 
     /// The next slots of `wanted`, and the position up to which there are no others.

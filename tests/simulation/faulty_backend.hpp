@@ -29,6 +29,13 @@ public:
         return call(&OutboxBackend::swap_readers, seen, add, remove, stop);
     }
 
+    bool set_retentions(const outbox::Catalog& seen, const outbox::Retentions& retentions,
+                        const Stop& /*stop*/) override {
+        return write(&OutboxBackend::set_retentions, seen, retentions);
+    }
+
+    std::optional<std::size_t> room(const Stop& stop) override { return call(&OutboxBackend::room, stop); }
+
     std::vector<outbox::Lease> heartbeat(const outbox::Claim& claim, const Stop& /*stop*/) override {
         return write(&OutboxBackend::heartbeat, claim);
     }

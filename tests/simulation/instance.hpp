@@ -28,17 +28,12 @@ public:
           keeper{context, std::to_string(seed), seed, [this](const auto& relay) { run(relay); }} {}
 
     /// Throws if a fault hits the registration.
-    void start(Dice& dice) {
-        for (const auto& route : routes) {
-            for (const auto& reader :
-                 outbox::detail::register_route(*context.backend, route, [&] { return dice.bits(); }, {})) {
-                keeper.assign(route, reader);
-            }
-        }
+    void start() {
+        for (const auto& route : routes) keeper.add_route(route, {});
         actors.push_back({[this] { return keeper.step({}); }, &heartbeat});
         add_tick("poller", [this](const auto&) { announce(outbox::News::log); });
         add_tick("purger", [this](const auto& stop) {
-            outbox::detail::purge(*context.backend, {}, stop, 7, std::launch::deferred);
+            outbox::detail::purge(*context.backend, {}, stop, {7, std::launch::deferred});
         });
     }
 

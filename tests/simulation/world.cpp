@@ -138,7 +138,7 @@ private:
                   StartFrom::oldest);
         if (newer) add_route("late", {"a.1"}, dice_.one_in(2) ? StartFrom::now : StartFrom::oldest);
         try {
-            instance->start(dice_);
+            instance->start();
         } catch (const StoreError&) {
             return;
         }

@@ -33,7 +33,7 @@ struct SteppedFixture {
         options.breaker = breaker;
         options.backoff.jitter = 0;
         route = {"r", std::move(destination), std::move(options)};
-        const auto reader = detail::register_route(*store, route, detail::random_number, {}).at(0);
+        const auto reader = detail::register_route(*store, route, detail::random_number, {}).readers.at(0);
         lease = store->heartbeat({"me", 24h, {}, {reader.id}}, {}).at(0);
         relay = std::make_unique<Relay>(*context, route, reader, 1);
         relay->renew(lease, never - 1s);

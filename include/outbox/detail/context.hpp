@@ -1,10 +1,12 @@
 #pragma once
 
 #include <outbox/backend.hpp>
+#include <outbox/detail/incidents.hpp>
 #include <outbox/log.hpp>
 #include <outbox/options.hpp>
 
 #include <atomic>
+#include <functional>
 #include <future>
 #include <memory>
 #include <string>
@@ -24,10 +26,19 @@ struct Context {
     [[nodiscard]] Duration log_retention() const {
         return options.purger.retention.value_or(backend->default_retention());
     }
+    /// What this instance sets itself, and so holds the store to.
+    [[nodiscard]] Retentions explicit_retentions() const {
+        return {.log = options.purger.retention,
+                .inbox = options.retention.inbox,
+                .dead_letters = options.retention.dead_letters};
+    }
 
     const OutboxOptions options;
     const std::shared_ptr<OutboxBackend> backend;
     Log log;
+    Incidents incidents;
+    /// Called at each heartbeat that finds the store full.
+    std::function<void()> on_full = [] {};
     /// How many relays share `relay.in_flight_bytes`.
     std::atomic<std::size_t> relays = 0;
     /// How relays fetch ahead. Tests that step them by hand leave it deferred, and so have no threads.

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -67,9 +68,23 @@ public:
         return all_lanes_ ? all_lanes_->contains(entry.lane) : std::ranges::binary_search(answered, entry.lane);
     }
 
+    /// Whether the store may hold some of the entry's lane, when there is no answer from it to go by.
+    [[nodiscard]] bool may_hold_lane_of(const Entry& entry) const {
+        return topics_.contains(entry.topic) && (!all_lanes_ || all_lanes_->contains(entry.lane));
+    }
+
+    /// Whether a later message of the entry's lane is among the uncommitted holds.
+    [[nodiscard]] bool pends_behind(const Entry& entry) const {
+        const auto topic = topics_.find(entry.topic);
+        if (topic == topics_.end()) return false;
+        const auto lane = topic->second.pending.find(entry.lane);
+        return lane != topic->second.pending.end() && lane->second > entry.position;
+    }
+
     void hold(std::string_view topic_name, Hold hold) {
         auto& topic = find_or_add(topic_name);
-        topic.pending.insert(hold.next_lane());
+        auto& last = topic.pending[hold.next_lane()];
+        last = std::max(last, hold.position);
         topic.flowing.erase(hold.lane);
         holds_.push_back(std::move(hold));
     }
@@ -123,8 +138,8 @@ private:
         bool stored = false;
         TimePoint due_at = never;
         std::size_t in_flight = 0;
-        /// Lanes with uncommitted holds.
-        std::unordered_set<LaneId> pending;
+        /// Lanes with uncommitted holds, and the last position of each.
+        std::unordered_map<LaneId, Position> pending;
         std::unordered_set<LaneId> flowing;
     };
 

@@ -2,6 +2,7 @@
 
 #include <outbox/detail/context.hpp>
 #include <outbox/detail/guarded.hpp>
+#include <outbox/detail/route_registry.hpp>
 #include <outbox/detail/sharing.hpp>
 #include <outbox/relay.hpp>
 
@@ -23,29 +24,23 @@ namespace outbox::detail {
 /// Like a relay it owns no thread. `step` belongs to one thread; the rest is thread-safe.
 class LeaseKeeper {
 public:
-    struct Assignment {
-        const Route* route;
-        Reader reader;
-    };
-
     /// The store as of the last heartbeat.
     struct View {
         Catalog catalog;
         /// Why the last heartbeat failed, or empty.
         std::string error;
+        bool full = false;
     };
 
     /// `run` must see that the relay is stepped until it has finished.
     LeaseKeeper(Context& context, std::string owner, std::uint64_t seed,
                 std::function<void(const std::shared_ptr<Relay>&)> run)
-        : context_{context}, owner_{std::move(owner)}, seed_{seed}, run_{std::move(run)} {}
+        : context_{context}, owner_{std::move(owner)}, seed_{seed}, run_{std::move(run)}, registry_{context, seed} {}
 
-    /// Before the first step.
-    void assign(const Route& route, const Reader& reader) {
-        assignments_.emplace(reader.id, Assignment{&route, reader});
-    }
+    /// Registers a route, which must outlive this. Before the first step.
+    void add_route(const Route& route, const std::stop_token& stop) { registry_.add(route, stop); }
 
-    [[nodiscard]] const std::map<ReaderId, Assignment>& assignments() const { return assignments_; }
+    [[nodiscard]] RouteRegistry::Assignments assignments() const { return registry_.assignments(); }
     [[nodiscard]] View view() const { return view_.get(); }
 
     [[nodiscard]] std::vector<std::shared_ptr<Relay>> relays() const {
@@ -96,8 +91,8 @@ public:
 private:
     void beat(bool retiring, const std::stop_token& stop) {
         const auto& options = context_.options;
-        auto catalog = retiring ? view_.get().catalog : context_.backend->catalog(stop);
-        if (options.relay.enabled && !assignments_.empty()) {
+        auto catalog = retiring ? view_.get().catalog : registry_.catalog(stop);
+        if (options.relay.enabled && !assignments().empty()) {
             const auto claim = plan(catalog, retiring);
             // Counted from before the request, so that it ends before the store's own count does.
             const auto until = context_.now() + options.lease.ttl - options.lease.renew_margin;
@@ -110,16 +105,21 @@ private:
                 state.trouble.clear();
             }
         }
-        view_.set({std::move(catalog), {}});
+        if (retiring) return view_.set({std::move(catalog), {}});
+        raise_retentions(*context_.backend, catalog, context_.explicit_retentions(), stop);
+        const bool full = context_.backend->room(stop) == std::size_t{0};
+        view_.set({.catalog = std::move(catalog), .error = {}, .full = full});
+        if (full) context_.on_full();
     }
 
     Claim plan(const Catalog& catalog, bool retiring) {
         Claim claim{.owner = owner_, .ttl = context_.options.lease.ttl};
         std::set<ReaderId> hold;
+        const auto assigned = assignments();
         const std::span readers{catalog.readers};
         for (std::size_t first = 0; first < readers.size() && !retiring; ++first) {
             const Reader& reader = readers[first].reader;
-            if (!assignments_.contains(reader.id)) continue;
+            if (!assigned.contains(reader.id)) continue;
             claim.candidate_for.push_back(reader.id);
             if (reader.partition != 0 || readers[first].paused) continue;
             const auto share = fair_share(readers.subspan(first, static_cast<std::size_t>(reader.partitions)), owner_);
@@ -129,6 +129,10 @@ private:
         for (const auto& relay : relays()) {
             if (hold.insert(relay->reader().id).second) relay->drain(context_.now() + context_.options.lease.ttl);
             if (auto why = relay->trouble(); !why.empty()) claim.troubles.emplace(relay->reader().id, std::move(why));
+        }
+        // The store passes these on to `status`.
+        if (const auto incidents = context_.incidents.recent(context_.now()); !incidents.empty()) {
+            for (const auto id : hold) claim.troubles.try_emplace(id, join(incidents, "; "));
         }
         claim.hold.assign(hold.begin(), hold.end());
         return claim;
@@ -147,7 +151,7 @@ private:
             if (const auto found = relays_.find(lease.reader); found != relays_.end()) {
                 found->second->renew(lease, until);
             } else if (!retiring) {
-                const auto& [route, reader] = assignments_.at(lease.reader);
+                const auto [route, reader] = assignments().at(lease.reader);
                 const auto relay = std::make_shared<Relay>(context_, *route, reader, ++seed_);
                 relay->renew(lease, until);
                 lock.unlock();
@@ -172,7 +176,7 @@ private:
     const std::string owner_;
     std::uint64_t seed_;
     std::function<void(const std::shared_ptr<Relay>&)> run_;
-    std::map<ReaderId, Assignment> assignments_;
+    RouteRegistry registry_;
     Guarded<View> view_;
     Stopwatch stopwatch_;
     std::atomic<TimePoint> retire_until_ = never;

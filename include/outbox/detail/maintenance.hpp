@@ -6,7 +6,9 @@
 #include <outbox/detail/context.hpp>
 #include <outbox/detail/durability.hpp>
 #include <outbox/detail/purger.hpp>
+#include <outbox/retentions.hpp>
 
+#include <atomic>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -16,11 +18,15 @@ namespace outbox::detail {
 /// The jobs that keep a store in order. As a component, it readies the store before anything uses it.
 class Maintenance final : public Component {
 public:
-    explicit Maintenance(Context& context) : context_{context} {}
+    explicit Maintenance(Context& context, PurgeBatches batches = {}) : context_{context}, batches_{batches} {}
 
     void start(const std::stop_token& cancelled) override {
         context_.backend->prepare(cancelled);
         check_durability(cancelled);
+        for (bool raised = context_.explicit_retentions() == Retentions{}; !raised;) {
+            raised = raise_retentions(*context_.backend, context_.backend->catalog(cancelled),
+                                      context_.explicit_retentions(), cancelled);
+        }
         if (context_.options.repair.enabled) repair(cancelled);
     }
 
@@ -54,19 +60,33 @@ public:
     }
 
     void purge(const std::stop_token& stop) {
-        const auto count = detail::purge(*context_.backend, context_.log_retention(), stop);
-        if (count > 0) context_.observer().on_purged(count);
+        const auto started = context_.now();
+        purge_again_at_ = never;
+        try {
+            const auto count = detail::purge(*context_.backend, context_.log_retention(), stop, batches_);
+            if (count > 0) context_.observer().on_purged(count);
+            if (context_.backend->room(stop) == std::size_t{0}) purge_early(stop);
+        } catch (...) {
+            purge_again_at_ = context_.now();
+            throw;
+        }
+        purge_again_at_ = context_.now() + (context_.now() - started);
     }
+
+    /// A store that stays full is purged over and over, but for at most half of the time.
+    [[nodiscard]] bool may_purge_again() const { return context_.now() >= purge_again_at_.load(); }
 
     void expire(const std::stop_token& stop) {
         std::size_t total = 0;
         for (std::size_t count = 1; count > 0; total += count) count = context_.backend->expire(5000, stop);
         const auto now = context_.backend->stats(stop).now;
-        const auto before = inbox_cutoff(now, stop);
+        const auto catalog = context_.backend->catalog(stop);
+        const auto before = inbox_cutoff(catalog, now, stop);
         for (std::size_t count = 1; count > 0; total += count)
             count = context_.backend->expire_inbox(before, 5000, stop);
         if (const auto age = context_.options.retention.dead_letters) {
-            total += DeadLetters{context_.backend}.discard({.died_before = now - *age}, {}, stop);
+            const auto kept = std::max(*age, catalog.retentions.dead_letters.value_or(*age));
+            total += DeadLetters{context_.backend}.discard({.died_before = now - kept}, {}, stop);
         }
         if (total > 0) context_.observer().on_expired(total);
     }
@@ -79,10 +99,24 @@ public:
     }
 
 private:
+    /// A full store refuses the application's commits, which is worse than a log that cannot be rewound.
+    void purge_early(const std::stop_token& stop) {
+        const auto catalog = context_.backend->catalog(stop);
+        if (catalog.log_retention(context_.log_retention()) == Duration::zero()) return;
+        const auto count = purge_older(*context_.backend, catalog, Duration::zero(), stop, batches_);
+        if (count == 0) return;
+        const std::string what = "the store was full, so finished messages were purged before their retention ended";
+        context_.log.warn(what, cat(count, " went; give the store more memory, or shorten the retention"));
+        context_.incidents.add(what, context_.now());
+        context_.observer().on_purged(count);
+    }
+
     /// A subscription that is far behind may yet repeat what it handled just before it stopped.
-    [[nodiscard]] Timestamp inbox_cutoff(Timestamp now, const std::stop_token& stop) const {
-        auto before = now - std::max(context_.options.retention.inbox, context_.log_retention());
-        for (const auto& state : context_.backend->catalog(stop).readers) {
+    [[nodiscard]] Timestamp inbox_cutoff(const Catalog& catalog, Timestamp now, const std::stop_token& stop) const {
+        const auto own = context_.options.retention.inbox.value_or(std::chrono::days{30});
+        auto before = now - std::max({own, catalog.retentions.inbox.value_or(own),
+                                      catalog.log_retention(context_.log_retention())});
+        for (const auto& state : catalog.readers) {
             if (state.reader.kind != handlers_kind) continue;
             const auto next = context_.backend->read(state.cursor, {.messages = 1, .bodies = false}, stop);
             if (!next.entries.empty()) before = std::min(before, next.entries.front().enqueued_at);
@@ -91,6 +125,8 @@ private:
     }
 
     Context& context_;
+    PurgeBatches batches_;
+    std::atomic<TimePoint> purge_again_at_{};
     mutable std::mutex mutex_;
     std::set<std::string> deadline_topics_;
     /// The checks that have been reported as unknown.

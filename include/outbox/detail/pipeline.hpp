@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/detail/context.hpp>
+#include <outbox/detail/deferrals.hpp>
 #include <outbox/detail/flights.hpp>
 #include <outbox/detail/held_view.hpp>
 #include <outbox/detail/judge.hpp>
@@ -8,6 +9,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -33,13 +36,34 @@ public:
         std::set<std::string> hopeless;
     };
 
-    Pipeline(const Reader& reader, Judge& judge, Cursor stored)
-        : reader_{reader}, judge_{judge}, cursor_{std::move(stored)}, stored_mark_{cursor_.high_water} {}
+    /// What the relay asks the store on the pipeline's behalf, and only when a message has to wait.
+    struct Questions {
+        /// How many bytes may be copied to the held set before the next checkpoint. Absent if there is no limit.
+        std::function<std::optional<std::size_t>()> room;
+        /// Whether the held set has the entry, or a later one of its lane.
+        std::function<bool(const Entry&)> holds_from;
+    };
+
+    Pipeline(const Reader& reader, Judge& judge, Cursor stored, Questions ask)
+        : reader_{reader},
+          judge_{judge},
+          ask_{std::move(ask)},
+          cursor_{std::move(stored)},
+          stored_mark_{cursor_.high_water},
+          last_held_{stored_mark_} {}
 
     /// What has been read, finished or not.
     [[nodiscard]] const Cursor& cursor() const { return cursor_; }
     [[nodiscard]] const Flights& flights() const { return flights_; }
     [[nodiscard]] HeldView& held() { return held_; }
+    [[nodiscard]] Deferrals& deferred() { return deferred_; }
+
+    /// Reopens the deferred messages that can go on. True if there were any.
+    bool reopen_deferred() {
+        const auto freed = deferred_.take_freed(judge_.parking());
+        if (!freed.empty()) cursor_.open = cursor_.open | freed;
+        return !freed.empty();
+    }
 
     /// A message that was in flight at the last checkpoint may belong ahead of held ones of its lane.
     /// So nothing held is sent until the log has been read again up to the stored mark.
@@ -61,8 +85,10 @@ public:
     /// Holds what must wait, and returns the rest for the session. `held_lanes` answers `HeldView::unknown_lanes`.
     std::span<const Entry> admit(Page page, std::size_t bytes, std::span<const LaneId> held_lanes, TimePoint now) {
         std::erase_if(page.entries, [&](const Entry& entry) {
-            if (!judge_.parking().parked(entry.topic) && !held_.blocks(entry, held_lanes)) return !decodes(entry, 0);
-            held_.hold(entry.topic, {entry.position, entry.lane});
+            const bool blocked = held_.blocks(entry, held_lanes);
+            if (!blocked && !judge_.parking().parked(entry.topic) && !deferred_.covers(entry))
+                return !decodes(entry, 0);
+            if (!defer(entry, blocked)) hold(entry, {entry.position, entry.lane});
             return true;
         });
         return flights_.add(std::move(page.entries), {}, std::move(page.memory), bytes, now);
@@ -108,18 +134,15 @@ public:
                 if (origin.held) held_.release(entry);
             } else if (result.outcome != Outcome::unavailable && result.outcome != Outcome::skipped) {
                 ++tally.refused;
-                hold_failed(entry, judge_.sentence(result, origin.attempts));
-                if (result.outcome == Outcome::rejected && judge_.parking().parked(entry.topic)) {
-                    tally.hopeless.emplace(entry.topic);
-                }
+                settle_refusal(result, origin, tally);
             } else {
                 if (result.outcome == Outcome::unavailable) ++tally.unavailable;
                 if (origin.held) continue;
                 // An outage or a stop copies nothing: the messages stay where they are, and are read again.
                 if (ending || outage != results.end()) {
                     unsent_.push_back(entry.position);
-                } else {
-                    held_.hold(entry.topic, {entry.position, entry.lane});
+                } else if (!defer(entry, held_.may_hold_lane_of(entry))) {
+                    hold(entry, {entry.position, entry.lane});
                 }
             }
         }
@@ -134,6 +157,8 @@ public:
         Change change{.checkpoint = {.cursor = cursor_, .parked = judge_.parking().list()}};
         auto& open = change.checkpoint.cursor.open;
         open = open | flights_.unanswered() | Ranges::of(unsent_);
+        if (!deferred_.empty()) open = open | deferred_.positions();
+        room_.reset();
         held_.take(change);
         failures_.clear();
         return change;
@@ -148,9 +173,54 @@ public:
     }
 
 private:
-    void hold_failed(const Entry& entry, const Hold& hold) {
-        held_.hold(entry.topic, hold);
-        failures_.push_back(hold);
+    void settle_refusal(const Result& result, Flights::Origin origin, Tally& tally) {
+        const Entry& entry = *result.entry;
+        const auto verdict = judge_.sentence(result, origin.attempts);
+        const bool only_waits = result.outcome == Outcome::topic_unavailable && !origin.held;
+        if (!only_waits || !defer(entry, held_.may_hold_lane_of(entry))) hold_failed(entry, verdict);
+        if (result.outcome != Outcome::rejected || !judge_.parking().parked(entry.topic)) return;
+        tally.hopeless.emplace(entry.topic);
+        // The messages that it is probed with may be bad themselves.
+        probe_bytes_[std::string{entry.topic}] = most_probe_bytes;
+        deferred_.retry(entry.topic);
+    }
+
+    void hold(const Entry& entry, const Hold& how) {
+        last_held_ = std::max(last_held_, entry.position);
+        held_.hold(entry.topic, how);
+    }
+
+    void hold_failed(const Entry& entry, const Hold& how) {
+        hold(entry, how);
+        failures_.push_back(how);
+    }
+
+    /// Leaves an entry of the log waiting there, if the store has no room for a copy. False if it must be held.
+    bool defer(const Entry& entry, bool lane_may_be_held) {
+        const bool parked = judge_.parking().parked(entry.topic);
+        if (!deferred_.covers(entry) && (take_room(entry) || (parked && take_as_probe(entry)))) return false;
+        // Held messages are sent first, so what belongs ahead of one has to be held too.
+        const bool in_doubt = lane_may_be_held && entry.position <= last_held_ && !deferred_.follows_one(entry);
+        if (held_.pends_behind(entry) || (in_doubt && ask_.holds_from(entry))) return false;
+        deferred_.add(entry, parked, in_doubt);
+        return true;
+    }
+
+    bool take_room(const Entry& entry) {
+        if (!room_) room_ = ask_.room().value_or(SIZE_MAX);
+        const auto cost = entry.size() + held_overhead;
+        if (cost > *room_) return false;
+        *room_ -= cost;
+        return true;
+    }
+
+    /// A parked topic is probed with held messages, so it gets a few even in a full store.
+    bool take_as_probe(const Entry& entry) {
+        auto& left = probe_bytes_[std::string{entry.topic}];
+        if (!held_.has_work(entry.topic)) left = most_probe_bytes;
+        if (left == 0) return false;
+        left -= std::min(left, std::max(entry.size(), most_probe_bytes / Parking::probe_size));
+        return true;
     }
 
     /// A damaged entry is dead without troubling the publisher.
@@ -165,13 +235,25 @@ private:
         }
     }
 
+    /// What a store needs for a held message, beside its bytes.
+    static constexpr std::size_t held_overhead = 768;
+    static constexpr std::size_t most_probe_bytes = std::size_t{64} << 10U;
+
     const Reader& reader_;
     Judge& judge_;
+    Questions ask_;
     Cursor cursor_;
     Position stored_mark_;
+    /// No held message is past this.
+    Position last_held_;
     bool reread_ = false;
     Flights flights_;
     HeldView held_;
+    Deferrals deferred_;
+    /// What may still be copied before the next checkpoint. Absent until the store has been asked.
+    std::optional<std::size_t> room_;
+    /// What each parked topic may still copy when there is no room.
+    std::map<std::string, std::size_t> probe_bytes_;
     std::vector<Position> unsent_;
     /// The uncommitted holds of messages that failed, rather than queued behind one.
     std::vector<Hold> failures_;

@@ -11,16 +11,20 @@
 
 namespace outbox::detail {
 
+struct PurgeBatches {
+    std::size_t size = 10'000;
+    std::launch read_ahead = std::launch::async;
+};
+
 /// Deletes the log entries that are older than `retention`, that some route takes, and that every such route
 /// has passed. A held message has been passed: the held set has its own copy. Returns how many went.
-inline std::size_t purge(OutboxBackend& store, Duration retention, const std::stop_token& stop,
-                         std::size_t batch_size = 10'000, std::launch read_ahead = std::launch::async) {
-    const auto catalog = store.catalog(stop);
+inline std::size_t purge_older(OutboxBackend& store, const Catalog& catalog, Duration retention,
+                               const std::stop_token& stop, const PurgeBatches& batches = {}) {
     const Position furthest = catalog.high_water();
 
     std::size_t erased = 0;
     const auto read_after = [&](Position position) {
-        return std::async(read_ahead, [&store, &stop, batch_size, position] {
+        return std::async(batches.read_ahead, [&store, &stop, batch_size = batches.size, position] {
             return store.read({.high_water = position}, {.messages = batch_size, .bodies = false}, stop);
         });
     };
@@ -57,6 +61,13 @@ inline std::size_t purge(OutboxBackend& store, Duration retention, const std::st
         erased += count;
     }
     return erased;
+}
+
+/// The same, by the longer of `retention` and the stored one.
+inline std::size_t purge(OutboxBackend& store, Duration retention, const std::stop_token& stop,
+                         const PurgeBatches& batches = {}) {
+    const auto catalog = store.catalog(stop);
+    return purge_older(store, catalog, catalog.log_retention(retention), stop, batches);
 }
 
 }  // namespace outbox::detail

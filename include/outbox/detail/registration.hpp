@@ -94,13 +94,19 @@ inline RouteFit fit_route(const Catalog& catalog, const Route& route) {
     return fit;
 }
 
-/// Creates or widens the route as needed, and returns the readers that this instance may run.
-inline std::vector<Reader> register_route(OutboxBackend& store, const Route& route,
-                                          const std::function<std::uint64_t()>& random, const std::stop_token& stop) {
+struct Registration {
+    Catalog catalog;
+    /// Those of the route that this instance may run.
+    std::vector<Reader> readers;
+};
+
+/// Creates or widens the route as needed.
+inline Registration register_route(OutboxBackend& store, const Route& route,
+                                   const std::function<std::uint64_t()>& random, const std::stop_token& stop) {
     while (true) {
         const auto catalog = store.catalog(stop);
         auto [known, widening] = fit_route(catalog, route);
-        if (!widening) return known;
+        if (!widening) return {catalog, known};
         const auto cursor = starting_cursor(store, catalog, *widening, route.options.start_from, stop);
         if (!cursor) continue;
         std::vector<NewReader> readers;

@@ -3,7 +3,6 @@
 #include <outbox/component.hpp>
 #include <outbox/detail/entropy.hpp>
 #include <outbox/detail/lease_keeper.hpp>
-#include <outbox/detail/registration.hpp>
 #include <outbox/detail/worker.hpp>
 
 #include <unistd.h>
@@ -46,11 +45,7 @@ public:
         join();
         const auto keeper = std::make_shared<LeaseKeeper>(context_, instance_name(), random_number(),
                                                           [this](const auto& relay) { run(relay); });
-        for (const auto& route : routes_) {
-            for (const auto& reader : register_route(*context_.backend, route, random_number, cancelled)) {
-                keeper->assign(route, reader);
-            }
-        }
+        for (const auto& route : routes_) keeper->add_route(route, cancelled);
         keeper_.set(keeper);
         // The first heartbeat is part of the start, so that health is right as soon as that returns.
         keeper->step(cancelled);

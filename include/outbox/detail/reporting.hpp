@@ -52,17 +52,16 @@ inline void report_catalog(Health& health, const Catalog& catalog) {
 
 /// The store as of the last heartbeat, and this instance's relays.
 inline void report_routes(Health& health, const LeaseKeeper& keeper, const std::set<std::string>& deadline_topics) {
-    const auto [catalog, error] = keeper.view();
+    const auto [catalog, error, full] = keeper.view();
     if (!error.empty()) return health.report(Health::Status::down, "the store cannot be reached: " + error);
     report_catalog(health, catalog);
+    if (full) degrade(health, "the store is full, or nearly so");
     for (const auto& topic : deadline_topics) {
         if (!catalog.routes(topic))
             degrade(health, "deadlines on ", quote(topic), " are due, and no DeadlineManager takes them");
     }
     for (const auto& [id, assignment] : keeper.assignments()) {
-        const auto is_it = [wanted = id](const ReaderState& state) { return state.reader.id == wanted; };
-        if (std::ranges::none_of(catalog.readers, is_it))
-            degrade(health, assignment.reader.label(), " was removed from the store");
+        if (!catalog.has(id)) degrade(health, assignment.reader.label(), " was removed from the store");
     }
     for (const auto& relay : keeper.relays()) {
         if (const auto trouble = relay->trouble(); !trouble.empty())

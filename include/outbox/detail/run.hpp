@@ -5,6 +5,7 @@
 #include <outbox/detail/ledger.hpp>
 #include <outbox/detail/log_reader.hpp>
 #include <outbox/detail/pipeline.hpp>
+#include <outbox/detail/scans.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -36,7 +37,11 @@ public:
     Run(Crew crew, Ledger& ledger)
         : crew_{std::move(crew)},
           ledger_{ledger},
-          pipeline_{crew_.reader, crew_.judge, ledger.stored().cursor},
+          pipeline_{crew_.reader,
+                    crew_.judge,
+                    ledger.stored().cursor,
+                    {.room = [this] { return room_for_copies(); },
+                     .holds_from = [this](const Entry& entry) { return holds_from(entry); }}},
           log_{store(), crew_.context.read_ahead} {
         for (const auto& [topic, reason] : ledger.stored().parked) {
             if (!crew_.judge.parking().parked(topic)) crew_.judge.park(topic, reason);
@@ -132,9 +137,36 @@ private:
         if (now() >= read_at_) {
             if (const auto budget = room()) send_log(*budget);
         }
+        if (!pipeline_.deferred().empty()) resume_deferred();
         if (crew_.breaker.allowance(now()) == 0) return crew_.breaker.open_until();
         if (caught_up_ && in_flight() == 0) crew_.breaker.ran_dry();
         return room() ? std::min({read_at_, held_at(), refresh_at_}) : never;
+    }
+
+    /// Only at the end of the log, so that reading them again and again cannot starve the rest.
+    void resume_deferred() {
+        refresh_at_ = std::min(refresh_at_, now() + crew_.context.options.poller.interval);
+        if (!caught_up_ || !pipeline_.reopen_deferred()) return;
+        caught_up_ = false;
+        read_at_ = {};
+    }
+
+    /// Other relays copy at the same time, and writers need room too.
+    [[nodiscard]] std::optional<std::size_t> room_for_copies() const {
+        const auto bytes = store().room(crew_.stop);
+        if (!bytes) return std::nullopt;
+        return *bytes / 2 / std::max<std::size_t>(crew_.context.relays, 1);
+    }
+
+    [[nodiscard]] bool holds_from(const Entry& entry) const {
+        const auto next = store().queued(crew_.reader.id, Release{entry.position - 1, entry.lane},
+                                         {.messages = 1, .bodies = false}, crew_.stop);
+        return !next.entries.empty() && next.entries.front().lane == entry.lane;
+    }
+
+    void check_timeline(const Page& page) const {
+        if (page.timeline != ledger_.lease().timeline)
+            throw StoreError{"the store restarted, failed over or was emptied"};
     }
 
     [[nodiscard]] TimePoint held_at() {
@@ -154,7 +186,7 @@ private:
 
     void send_log(const Budget& budget) {
         auto page = log_.read(pipeline_.cursor(), budget, crew_.stop);
-        if (page.timeline != ledger_.lease().timeline) throw StoreError{"the store restarted or failed over"};
+        check_timeline(page);
         // A page that was fetched ahead is older than it looks.
         if (!page.truncated || store_epoch_ == Timestamp{}) store_epoch_ = page.read_at - now().time_since_epoch();
         caught_up_ = !page.truncated;
@@ -178,7 +210,10 @@ private:
         if (now() < due_at || !budget) return;
         const std::string topic{name};
         if (crew_.judge.parking().parked(topic)) budget->messages = std::min(budget->messages, Parking::probe_size);
-        submit(pipeline_.admit(topic, store().due(crew_.reader.id, topic, *budget, crew_.stop), now()));
+        auto page = store().due(crew_.reader.id, topic, *budget, crew_.stop);
+        // On a new timeline the held set can be another owner's, before our lease has run out.
+        check_timeline(entry_after(store(), pipeline_.cursor().high_water, crew_.stop));
+        submit(pipeline_.admit(topic, std::move(page), now()));
         dirty_ = dirty_ || held.uncommitted() > 0;
     }
 
@@ -224,6 +259,10 @@ private:
         const auto summary = store().summarize_held(crew_.reader.id, HeldView::lane_limit, crew_.stop);
         held.refresh(summary, now());
         refresh_at_ = held.empty() ? never : now() + crew_.context.options.poller.interval;
+        if (held.uncommitted() == 0) {
+            pipeline_.deferred().check_lanes(
+                [this](const auto& lanes) { return store().held(crew_.reader.id, lanes, crew_.stop); });
+        }
         for (const auto& parked : crew_.judge.parking().list()) {
             if (held.has_work(parked.topic)) continue;
             crew_.judge.acquit(parked.topic);

@@ -19,6 +19,7 @@ public:
     Catalog catalog(const Stop& stop) override;
     bool swap_readers(const Catalog& seen, std::span<const NewReader> add, std::span<const ReaderId> remove,
                       const Stop& stop) override;
+    bool set_retentions(const Catalog& seen, const Retentions& retentions, const Stop& stop) override;
     std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) override;
     std::optional<Loaded> load(const Lease& lease, const Stop& stop) override;
     bool commit(const Fence& fence, const Change& change, const Stop& stop) override;
@@ -34,6 +35,7 @@ public:
     Page scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override;
     std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override;
     StoreStats stats(const Stop& stop) override;
+    std::optional<std::size_t> room(const Stop& stop) override;
     std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override;
     std::size_t expire(std::size_t limit, const Stop& stop) override;
     std::size_t repair(const Stop& stop) override;

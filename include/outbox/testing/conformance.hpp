@@ -183,6 +183,31 @@ TEST_CASE_METHOD(BackendFixture, "backend: readers change only from the revision
     CHECK_FALSE(backend->load(lease, {}));
 }
 
+TEST_CASE_METHOD(BackendFixture, "backend: a removal is recorded, and no other change looks like one") {
+    const std::array added{NewReader{{.id = 3, .route = "s", .kind = "k", .patterns = {"*"}}, {}}};
+    REQUIRE(backend->swap_readers(backend->catalog({}), added, {}, {}));
+    auto seen = backend->catalog({});
+    CHECK(seen.last_removal == Timestamp{});
+    for (const ReaderId id : {3, 7}) {
+        REQUIRE(backend->swap_readers(seen, {}, std::array{id}, {}));
+        const auto before = std::exchange(seen, backend->catalog({}));
+        CHECK(seen.last_removal > before.last_removal);
+    }
+}
+
+TEST_CASE_METHOD(BackendFixture, "backend: retentions are replaced from the revision that was seen, and end a purge") {
+    write(messages("t", "k", {"1"}));
+    const auto seen = backend->catalog({});
+    CHECK(seen.retentions == Retentions{});
+    const Retentions first{.log = 0s, .inbox = std::chrono::years{100} - 1us};
+    CHECK(backend->set_retentions(seen, first, {}));
+    CHECK_FALSE(backend->set_retentions(seen, {}, {}));
+    CHECK(backend->erase(seen, {{1, last_position}}, {}) == 0);
+    CHECK(store->connect()->catalog({}).retentions == first);
+    CHECK(backend->set_retentions(backend->catalog({}), {.dead_letters = 1h}, {}));
+    CHECK(backend->catalog({}).retentions == Retentions{.dead_letters = 1h});
+}
+
 TEST_CASE_METHOD(BackendFixture, "backend: a lease has one owner until it expires or is released") {
     const auto first = acquire("a");
     const Claim rival{"b", 1h, {reader.id}, {reader.id}};

@@ -1,7 +1,7 @@
 -- One row for each reader, or one with no reader if there is none. $1 limits the counts.
 SELECT revision, @schema@.timeline(),
        (SELECT (date_part('epoch', greatest(now() - min(due_at), '0')) * 1000000)::bigint FROM @schema@.scheduled),
-       retentions.log, retentions.inbox, retentions.dead_letters,
+       retentions.log, retentions.inbox, retentions.dead_letters, (SELECT @schema@.last_removal()),
        id, route, generation::bigint, partition::bigint, partitions::bigint, kind,
        array_to_string(patterns, chr(10)), array_to_string(excluded, chr(10)), high_water, open,
        CASE WHEN expires_at > now() THEN owner END,

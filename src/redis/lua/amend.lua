@@ -1,6 +1,5 @@
 -- ARGV: the revision and timeline seen, then for each reader its id, '1' if paused, and a new checkpoint or ''.
-if not unchanged(ARGV[1], ARGV[2]) then return 0 end
-call('HINCRBY', state, 'revision', 1)
+if not raise_revision(ARGV[1], ARGV[2]) then return 0 end
 for i = 3, #ARGV, 3 do
     local reader, lease = ARGV[i], read_lease(ARGV[i])
     if ARGV[i + 1] == '1' then call('HSET', state, 'paused:' .. reader, '') else call('HDEL', state, 'paused:' .. reader) end

@@ -2,6 +2,7 @@
 -- Then a reader and a text for each that is in trouble. Returns the timeline, then a reader and an epoch for each lease held.
 local owner, expires = ARGV[1], now + ARGV[2]
 call('HSET', state, 'candidate:' .. owner, text(expires) .. ARGV[3])
+set_origin()
 local result, troubles = {timeline()}, {}
 for i = 5, #ARGV, 2 do troubles[ARGV[i]] = ARGV[i + 1] end
 for reader in pairs(fields('lease:')) do

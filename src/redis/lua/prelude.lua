@@ -1,8 +1,22 @@
 -- Follows base.lua in every script of the backend.
-local function timeline() return call('INFO', 'replication'):match('master_replid:(%x+)'):sub(1, 15) end
+
+-- The server's replication id, which a restart or a failover changes, and the outbox's origin, which a wipe changes.
+local function timeline()
+    return call('INFO', 'replication'):match('master_replid:(%x+)'):sub(1, 8) .. (call('HGET', state, 'origin') or '0000000')
+end
+
+-- Comes before anything that a timeline will have to protect. An origin is 7 hex digits, and never all zeros.
+local function set_origin() call('HSETNX', state, 'origin', string.format('%07x', now % 0xfffffff + 1)) end
 
 local function unchanged(revision, seen_timeline)
     return (call('HGET', state, 'revision') or '0') == revision and timeline() == seen_timeline
+end
+
+-- False if the catalog that was seen is out of date.
+local function raise_revision(revision, seen_timeline)
+    if not unchanged(revision, seen_timeline) then return false end
+    set_origin()
+    return call('HINCRBY', state, 'revision', 1)
 end
 
 -- The members of a sorted set that start with `prefix`, from `from` on.

@@ -1,0 +1,60 @@
+// The command that shows and sets the retentions that the store keeps.
+
+#include "output.hpp"
+#include "setup.hpp"
+
+namespace outbox::tool {
+namespace {
+
+/// Absent for `none`.
+std::optional<Duration> parse_retention(const std::string& text, std::string_view flag) {
+    if (text == "none") return std::nullopt;
+    const auto time = config::parse_duration(text, detail::cat(flag, " is not none, so it"));
+    detail::require_duration(time, flag, Duration::zero());
+    return time;
+}
+
+/// In the largest unit that keeps it exact.
+std::string duration_text(Duration time) {
+    using namespace std::chrono_literals;
+    constexpr std::array<std::pair<Duration, const char*>, 5> units{
+        {{24h, "d"}, {1h, "h"}, {1min, "m"}, {1s, "s"}, {1ms, "ms"}}};
+    if (time == 0s) return "0s";
+    for (const auto& [unit, name] : units) {
+        if (time % unit == 0s) return detail::cat(time / unit, name);
+    }
+    return detail::cat(time.count(), "us");
+}
+
+Json retention_row(std::string_view name, std::optional<Duration> time) {
+    return {{"of", name},
+            {"stored", time ? Json(duration_text(*time)) : Json()},
+            {"seconds", time ? Json(seconds(*time)) : Json()}};
+}
+
+}  // namespace
+
+Exit retention(const Arguments& arguments) {
+    const auto parse = [](const std::optional<std::string>& text, std::string_view flag) {
+        return text ? parse_retention(*text, flag) : std::nullopt;
+    };
+    // All are read first, so that a mistake in one changes none.
+    const Retentions given{.log = parse(arguments.log, "--log"),
+                           .inbox = parse(arguments.inbox, "--inbox"),
+                           .dead_letters = parse(arguments.dead_letters, "--dead-letters")};
+    StoredRetentions stored{open_store(arguments)};
+    if (arguments.log) stored.set_log(given.log);
+    if (arguments.inbox) stored.set_inbox(given.inbox);
+    if (arguments.dead_letters) stored.set_dead_letters(given.dead_letters);
+
+    const auto now = stored.get();
+    const Output output{arguments};
+    output.table(Json::array({retention_row("log", now.log), retention_row("inbox", now.inbox),
+                              retention_row("dead_letters", now.dead_letters)}),
+                 "");
+    if (arguments.log || arguments.inbox || arguments.dead_letters)
+        output.remark("an instance that sets a longer retention will raise it again");
+    return Exit::done;
+}
+
+}  // namespace outbox::tool

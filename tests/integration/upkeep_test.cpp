@@ -1,0 +1,264 @@
+// Retention across instances, a store that loses its contents, and a store that is full.
+
+#include "support/fixtures.hpp"
+#include "support/server.hpp"
+
+#include <catch2/matchers/catch_matchers_predicate.hpp>
+
+#include <csignal>
+#include <fstream>
+
+using namespace support;
+
+namespace {
+
+const OutboxOptions brisk_heartbeat{.lease = {.ttl = 1500ms, .renew_margin = 1200ms}};
+
+/// Waits until every reader has stored its progress up to `position`.
+bool checkpointed(OutboxBackend& store, Position position) {
+    return eventually([&] {
+        return std::ranges::all_of(store.catalog({}).readers,
+                                   [&](const ReaderState& state) { return state.cursor.high_water >= position; });
+    });
+}
+
+std::vector<ReaderId> reader_ids(OutboxBackend& store) {
+    std::vector<ReaderId> ids;
+    for (const auto& state : store.catalog({}).readers) ids.push_back(state.reader.id);
+    return ids;
+}
+
+/// A store, and one of the ways in which it can come back empty.
+struct WipedStoreFixture {
+    WipedStoreFixture() {
+        UNSCOPED_INFO(way);
+        if (way == "drop" || way == "truncate") {
+            store = std::make_unique<PostgresStore>();
+        } else {
+            store = std::make_unique<RedisStore>(RedisOptions{.url = redis_url(server.emplace("redis").port())});
+        }
+    }
+
+    void wipe() {
+        if (way == "flush") {
+            RedisSession{server->port()}({"FLUSHALL"});
+        } else if (way == "empty disk") {
+            server->crash();
+            std::filesystem::remove_all(server->folder() / "appendonlydir");
+            server->start();
+        } else {
+            const auto* statement = way == "drop" ? "SET client_min_messages = error; DROP SCHEMA @ CASCADE"
+                                                  : "TRUNCATE @.state, @.readers, @.log, @.held, @.lanes, @.candidates";
+            // It can deadlock with a relay, and is then the one to be cancelled.
+            REQUIRE(eventually([&] {
+                try {
+                    return dynamic_cast<PostgresStore&>(*store).sql(statement), true;
+                } catch (const std::exception&) {
+                    return false;
+                }
+            }));
+            if (way == "drop") store->connect()->prepare({});
+        }
+    }
+
+    std::string way = GENERATE("flush", "empty disk", "drop", "truncate");
+    std::optional<Server> server;
+    std::unique_ptr<Store> store;
+};
+
+struct FullRedisFixture {
+    /// What counts towards the limit.
+    [[nodiscard]] std::size_t used() {
+        const auto info = redis({"INFO", "memory"});
+        const auto bytes = [&](const std::string& field) {
+            return std::stoul(info.substr(info.find(field) + field.size()));
+        };
+        return bytes("used_memory:") - bytes("mem_not_counted_for_evict:");
+    }
+
+    /// Takes the lowest of several readings, since Redis frees its buffers a little after a large command.
+    void set_limit_to_what_is_used() {
+        limit = used();
+        eventually([&] { return limit = std::min(limit, used()), false; }, 300ms);
+        REQUIRE(redis({"CONFIG", "SET", "maxmemory", std::to_string(limit)}) == "OK");
+    }
+
+    Server server{"redis"};
+    RedisSession redis{server.port()};
+    RedisStore store{{.url = redis_url(server.port())}};
+    std::shared_ptr<RecordingPublisher> publisher = std::make_shared<RecordingPublisher>();
+    std::size_t limit = 0;
+};
+
+/// The output, after the exit code and a space.
+std::string tool_says(Strings arguments, const Environment& environment) {
+    arguments.insert(arguments.begin(), "outboxctl");
+    Process process{arguments, environment};
+    const auto code = process.wait();
+    return detail::cat(code, " ", process.output());
+}
+
+}  // namespace
+
+TEST_CASE("retention: the longest that an instance has set holds while it is down, until an operator lowers it") {
+    const auto store = each_real_store();
+    const auto backend = store->connect();
+    const OutboxOptions careful{.relay = {.enabled = false},
+                                .purger = {.enabled = false, .retention = std::chrono::days{7}},
+                                .retention = {.enabled = false, .dead_letters = 2h}};
+    Instance{backend, careful}.box.start();
+
+    const auto publisher = std::make_shared<RecordingPublisher>();
+    publisher->script(failing("bad", Outcome::rejected));
+    const Instance hasty{
+        backend,
+        publisher,
+        {},
+        {.purger = {.interval = 10ms, .retention = 0s}, .retention = {.interval = 10ms, .dead_letters = 1ms}}};
+    store->commit(keyed("t", {"good", "bad"}));
+    REQUIRE(checkpointed(*backend, 2));
+    CHECK_FALSE(eventually([&] { return hasty.seen->purged > 0; }, 300ms));
+    REQUIRE(hasty.box.dead_letters().count() == 1);
+
+    const auto environment = environment_of(*store);
+    CHECK_THAT(tool_says({"retention"}, environment), ContainsSubstring("7d") && ContainsSubstring("2h"));
+    CHECK(tool_says({"retention", "--log", "soon"}, environment).starts_with("2 "));
+    CHECK(tool_says({"retention", "--log", "0s", "--dead-letters", "none"}, environment).starts_with("0 "));
+    CHECK(eventually([&] { return hasty.seen->purged == 2; }));
+    CHECK(hasty.has_dead(0));
+    CHECK(eventually([&] { return backend->catalog({}).retentions.dead_letters == 1ms; }));
+    CHECK_THAT(tool_says({"route", "rewind", "r", "--to", "1h"}, environment), ContainsSubstring("purged"));
+}
+
+TEST_CASE("retention: the inbox remembers for the longest that an instance has set") {
+    PostgresStore store;
+    Instance{store.connect(), {.retention = {.inbox = std::chrono::days{90}}}}.box.start();
+    store.sql(
+        "INSERT INTO @.inbox VALUES (now() - interval '60 days', 'h', 'a'), (now() - interval '91 days', 'h', 'b')");
+    Instance plain{store.connect(), {.retention = {.interval = 10ms}}};
+    plain.box.start();
+    REQUIRE(eventually([&] { return store.sql("SELECT count(*) FROM @.inbox") != "2"; }));
+    CHECK(store.sql("SELECT count(*) FROM @.inbox") == "1");
+}
+
+TEST_CASE_METHOD(WipedStoreFixture, "wipe: routes resume by themselves and in order, and the loss is reported") {
+    const auto all = std::make_shared<RecordingPublisher>();
+    const auto late = std::make_shared<RecordingPublisher>();
+    Instance app{store->connect(), brisk_heartbeat};
+    app.box.add_route("all", all);
+    app.box.add_route("late", late, {.start_from = StartFrom::now});
+    for (const auto* name : {"paused", "removed"}) app.box.add_route(name, std::make_shared<RecordingPublisher>());
+    app.box.start();
+    app.box.routes().pause("paused");
+    app.box.routes().remove("removed");
+    REQUIRE(app.complains_of("was removed"));
+    store->commit(messages("t", "k", numbers(0, 5)));
+    REQUIRE((arrives(*all, 5) && arrives(*late, 5)));
+    const auto before = store->connect()->catalog({});
+    const auto ids = reader_ids(*store->connect());
+
+    wipe();
+    store->commit(messages("t", "k", numbers(5, 20)));
+    for (const auto& publisher : {all, late}) {
+        REQUIRE(eventually([&] { return std::ranges::count(publisher->payloads(), "5") > 0; }, 15s));
+        REQUIRE(arrives(*publisher, 20));
+        CHECK(publisher->payloads() == numbers(0, 20));
+    }
+    const auto backend = store->connect();
+    CHECK(backend->catalog({}).timeline != before.timeline);
+    CHECK(reader_ids(*backend) == ids);
+    CHECK(app.complains_of("route paused is paused"));
+    CHECK(app.complains_of("the store lost"));
+    CHECK(app.seen->logged("the store lost"));
+    CHECK(eventually(
+        [&] { return detail::join(app.box.snapshot().health.reasons).find("the store lost") != std::string::npos; }));
+}
+
+TEST_CASE("wipe: a route that is removed just before a restart does not come back") {
+    Server server{"redis"};
+    RedisStore store{{.url = redis_url(server.port())}};
+    Process relay{{"outboxctl", "relay"}, store.environment()};
+    REQUIRE(says(relay, "started"));
+    relay.signal(SIGSTOP);
+    Routes{store.connect()}.remove("kafka");
+    server.stop();
+    server.start();
+    relay.signal(SIGCONT);
+    REQUIRE(says(relay, "lost its lease"));
+    CHECK(reader_ids(*store.connect()).empty());
+}
+
+TEST_CASE_METHOD(FullRedisFixture, "full: Redis stays near its limit while messages wait, and the rest go on") {
+    const auto [count, size] = GENERATE(std::pair{300, 20'000U}, std::pair{15'000, 1U});
+    const auto outcome = GENERATE(Outcome::topic_unavailable, Outcome::rejected);
+    const bool parks = outcome == Outcome::topic_unavailable;
+    std::vector<Message> backlog;
+    for (int i = 0; i < count; ++i) {
+        backlog.push_back({"t", std::to_string(parks ? i % 5000 : 0), std::to_string(i) + std::string(size, ' ')});
+        if (i % 100 == 0) backlog.push_back({parks ? "other" : "t", "healthy"});
+    }
+    store.commit(backlog);
+    set_limit_to_what_is_used();
+    publisher->script([&](const Entry& entry) { return entry.payload ? Result{nullptr, outcome} : Result{}; });
+    const Instance app{store.connect(), publisher, {}, {.purger = {.enabled = false}}};
+    REQUIRE(arrives(*publisher, static_cast<std::size_t>(count / 100)));
+    REQUIRE(checkpointed(*store.connect(), std::ssize(backlog)));
+    REQUIRE(eventually([&] { return used() < limit + limit / 5; }, 5s));
+
+    publisher->script({});
+    app.box.dead_letters().replay({});
+    REQUIRE(eventually([&] { return app.seen->delivered >= backlog.size(); }));
+    std::map<std::string, std::vector<int>> lanes;
+    for (const auto& [id, message] : publisher->deliveries()) {
+        if (message.payload) lanes[message.key.value()].push_back(std::stoi(*message.payload));
+    }
+    CHECK(publisher->deliveries().size() == backlog.size());
+    CHECK(std::ranges::all_of(lanes, [](const auto& lane) { return std::ranges::is_sorted(lane.second); }));
+}
+
+TEST_CASE_METHOD(FullRedisFixture, "full: finished messages are purged early, and that is reported") {
+    const Instance app{store.connect(), publisher, {.topics = {"t"}}, brisk_heartbeat};
+    store.commit({{"nobody", "k", "unrouted"}});
+    store.commit(messages("t", "k", Strings(200, std::string(20'000, 'x'))));
+    REQUIRE(checkpointed(*store.connect(), 201));
+    set_limit_to_what_is_used();
+    REQUIRE(eventually([&] { return app.seen->purged == 200; }, 10s));
+    CHECK(retained(*store.connect()) == Strings{"unrouted"});
+    CHECK(app.seen->logged("before their retention"));
+    CHECK(app.complains_of("before their retention"));
+}
+
+TEST_CASE("outboxctl: config check refuses what the relay would") {
+    const auto check = [](Environment environment, const Strings& flags = {}) {
+        environment.try_emplace("OUTBOX_STREAMS_URL", variable("OUTBOX_REDIS_URL"));
+        Strings arguments{"config", "check"};
+        arguments.insert(arguments.end(), flags.begin(), flags.end());
+        return tool_says(arguments, environment);
+    };
+    const auto refuses = [](const std::string& field) {
+        return Catch::Matchers::Predicate<std::string>(
+            [field](const std::string& said) {
+                return said.starts_with("2 ") && said.find(field) != std::string::npos;
+            },
+            "refuses " + field);
+    };
+    const auto folder = variable("OUTBOX_SERVERS");
+    const auto file = folder + '/' + unique_name("password");
+    const std::pair<std::string, std::string> to_streams{"OUTBOX_ROUTES_KAFKA_PUBLISHER", "streams"};
+    CHECK_THAT(check({{"OUTBOX_POSTGRES_PASSWORD_FILE", file}}), refuses("postgres.password_file"));
+    CHECK_THAT(check({{"OUTBOX_POSTGRES_PASSWORD_FILE", folder}}), refuses("postgres.password_file"));
+    CHECK_THAT(check({to_streams, {"OUTBOX_STREAMS_SENTINEL_PASSWORD_FILE", file}}),
+               refuses("streams.sentinel_password_file"));
+    CHECK_THAT(check({to_streams, {"OUTBOX_STREAMS_URL", "rediss://localhost"}, {"OUTBOX_STREAMS_TLS_CA_FILE", file}}),
+               refuses("ca_file"));
+    CHECK_THAT(check({{"OUTBOX_POSTGRES_URL", "postgresql://localhost/x?nonsense=1"}}), refuses("url"));
+    CHECK_THAT(check({{"OUTBOX_HTTP_LISTEN", "[::1%none]:9464"}}), refuses("http.listen"));
+    CHECK_THAT(check({to_streams}, {"--exactly-once"}), refuses("exactly_once"));
+    CHECK_THAT(check({{"OUTBOX_ROUTES_KAFKA_PUBLISHER", "handlers"}, {"OUTBOX_ROUTES_KAFKA_EXACTLY_ONCE", "true"}}),
+               refuses("exactly_once"));
+
+    // The relay does not read the file of a store that it does not use.
+    CHECK(check({{"OUTBOX_REDIS_PASSWORD_FILE", file}}).starts_with("0 "));
+    std::ofstream{file} << "secret\n";
+    CHECK(check({{"OUTBOX_POSTGRES_PASSWORD_FILE", file}, {"OUTBOX_HTTP_LISTEN", "0.0.0.0:9464"}}).starts_with("0 "));
+}
