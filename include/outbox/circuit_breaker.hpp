@@ -124,6 +124,12 @@ public:
         enter(BreakerState::open);
     }
 
+    /// The destination is known to be back, so no probes are needed. Does not end `force_open`.
+    void close() {
+        const std::scoped_lock lock{mutex_};
+        if (!forced_) enter(BreakerState::closed);
+    }
+
     /// Stays open until `release`.
     void force_open() {
         const std::scoped_lock lock{mutex_};

@@ -34,6 +34,8 @@ enum class Outcome : std::uint8_t {
     unavailable,
     /// Not delivered, because an earlier message of its lane was not.
     skipped,
+    /// The destination has it in a transaction that the session has yet to commit. A `Settlement` follows.
+    staged,
 };
 
 struct Result {
@@ -43,6 +45,15 @@ struct Result {
     /// Stored and logged, so it must hold no payload or secret.
     std::string reason{};
     Duration delay{};
+};
+
+/// What became of all the entries of a topic that have been answered `staged` since its last settlement.
+struct Settlement {
+    std::string topic{};
+    /// If false, the relay reads them again. The same `poll` has then answered every entry of the topic.
+    bool committed = true;
+    /// Why not.
+    std::string reason{};
 };
 
 /// Exactly-once: what a session adds if its deliveries count only once they are committed. The first entry
@@ -90,9 +101,19 @@ public:
     /// Answers each entry once. Called after `SessionContext::wake`, and every 100 ms while entries are unanswered.
     virtual std::vector<Result> poll() = 0;
 
-    /// The topic was parked for rejecting message after message. If a rejection is costly, a session
-    /// may answer the rest of the topic with `topic_unavailable` instead of trying each.
-    virtual void give_up(std::string_view /*topic*/) {}
+    /// Asks the session to commit what it has staged. It may be called again before that is done.
+    virtual void commit_staged() {}
+
+    /// Called after each `poll`. A settlement covers the results of that poll too.
+    virtual std::vector<Settlement> take_settlements() { return {}; }
+
+    /// Whether the relay should keep this session through a stall, and through the outage that it reports below.
+    /// That suits a session which can keep its own late requests from doing harm, where its successor could not.
+    /// It must be false once every entry is answered.
+    [[nodiscard]] virtual bool outlasts_stalls() const { return false; }
+
+    /// For such a session: why it is keeping its entries unanswered until the destination is back, or empty.
+    [[nodiscard]] virtual std::string outage() const { return {}; }
 
     /// The relay is about to stop or reload, and submits no more. A session may answer what it has not begun with
     /// `skipped`.
@@ -132,6 +153,9 @@ public:
 
     /// Whether its sessions can have `Transactions`, which `exactly_once` needs.
     [[nodiscard]] virtual bool transactional() const { return false; }
+
+    /// Throws `ConfigError` if its settings rule transactions out. Does not connect.
+    virtual void validate_for_transactions() const {}
 
     /// What would keep those topics from the destination. Waits for it, and changes nothing there.
     [[nodiscard]] virtual std::vector<Finding> examine(std::span<const std::string> /*topics*/) const { return {}; }

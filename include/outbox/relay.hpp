@@ -100,10 +100,12 @@ public:
         const detail::Stopwatch::Lap lap{stopwatch_, context_.now()};
         try {
             if (!stop_.stop_requested()) return advance();
+        } catch (const StoreError&) {
+            settling_ = !settling_ && session_ && session_->outlasts_stalls();
+            return start_over();
         } catch (...) {
-            if (!stop_.stop_requested()) fail(detail::current_error());
-            close();
-            if (!stop_.stop_requested() && !draining()) return resume_at_;
+            settling_ = false;
+            return start_over();
         }
         return finish();
     }
@@ -123,10 +125,23 @@ private:
         return context_.now() < tenure.until && tenure.lease == lease;
     }
 
+    /// For use in a handler of the error.
+    TimePoint start_over() {
+        if (!stop_.stop_requested()) fail(detail::current_error());
+        if (stop_.stop_requested() || draining()) return finish();
+        if (!settling_) close();
+        return resume_at_;
+    }
+
     TimePoint advance() {
         const auto tenure = tenure_.get();
         const bool lapsed = context_.now() >= tenure.until;
         if (lapsed || (ledger_ && ledger_->lease() != tenure.lease)) close();
+        if (settling_) {
+            session_->poll();
+            if (session_->outlasts_stalls() && !draining()) return context_.now() + poll_interval;
+            close();
+        }
         if (!run_ && draining()) return finish();
         if (lapsed) return never;
         if (!ledger_) {
@@ -147,6 +162,7 @@ private:
         if (!next) {
             run_.reset();
             ledger_.reset();
+            outlasting_ = false;
             return context_.now();
         }
         return std::min({*next, tenure.until, await_destination()});
@@ -188,8 +204,11 @@ private:
         const auto since = run_ ? run_->waiting_since() : loaded_at_;
         const auto watched = session_->own_watch();
         if (watched) session_trouble_.set(*watched);
+        const bool stalled = since != never && now >= since + breaker().options().stall_timeout;
+        const bool kept = session_->outlasts_stalls();
+        if (kept || outlasting_) outlast(stalled && kept, now);
         if (since == never) return never;
-        if (!watched && now >= since + breaker().options().stall_timeout) {
+        if (stalled && !watched && !kept) {
             breaker().trip(now);
             fail("the destination does not answer");
         } else if (watched && !watched->empty() && run_ && run_->interrupted()) {
@@ -202,6 +221,18 @@ private:
         if (run_) run_->cut_short();
         close();
         return now;
+    }
+
+    /// Keeps the breaker open for as long as the session waits for its destination. Its entries are the probes.
+    void outlast(bool stalled, TimePoint now) {
+        const auto outage = session_->outage();
+        if (outage.empty() && !stalled) {
+            if (std::exchange(outlasting_, false) && run_ && !run_->interrupted()) breaker().close();
+        } else if (!std::exchange(outlasting_, true) || breaker().state() != BreakerState::open) {
+            breaker().trip(now);
+            fail(outage.empty() ? "the destination does not answer"
+                                : "the destination is unavailable: " + detail::printable(outage));
+        }
     }
 
     void fail(const std::string& why) {
@@ -217,6 +248,7 @@ private:
         session_.reset();
         run_.reset();
         ledger_.reset();
+        settling_ = outlasting_ = false;
     }
 
     TimePoint finish() {
@@ -247,6 +279,11 @@ private:
     detail::Judge judge_;
     std::size_t subscription_;
     int failures_ = 0;
+    /// The store failed, and the run is void. A session that outlasts stalls is replaced only once it has its answers,
+    /// so that none of its requests can land behind its successor's.
+    bool settling_ = false;
+    /// The breaker is open because of a stall or an outage that the session is outlasting.
+    bool outlasting_ = false;
     TimePoint resume_at_{};
     TimePoint loaded_at_{};
     std::unique_ptr<detail::Ledger> ledger_;

@@ -32,7 +32,8 @@ struct RouteOptions {
     int max_attempts = 10;
     Backoff backoff{};
     OnDead on_dead = OnDead::hold_lane;
-    /// After this many rejections in a row on different lanes the topic is at fault, and is parked.
+    /// After this many rejections in a row on different lanes the topic is blamed: it is parked, and what it rejects
+    /// is retried instead of dying. New messages are still tried at once, and one that arrives ends the parking.
     std::size_t park_after_rejections = 10;
     /// If absent, each publisher object gets one of its own.
     std::shared_ptr<CircuitBreaker> breaker{};
@@ -65,6 +66,7 @@ struct Route {
         require(publisher != nullptr, field("publisher"), "must not be null");
         require(!options.exactly_once || publisher->transactional(), field("exactly_once"),
                 "needs a publisher with transactions, such as Kafka");
+        if (options.exactly_once) publisher->validate_for_transactions();
         options.validate(field(""));
     }
 };

@@ -51,6 +51,20 @@ Client::Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings
     }
 }
 
+void Client::renew_credentials() const {
+    if (!options_.credentials) return;
+    auto [user, password] = options_.credentials();
+    if (const auto fixed = options_.settings.find("sasl.username"); user.empty() && fixed != options_.settings.end())
+        user = fixed->second;
+    rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(get(), user.c_str(), password.c_str()));
+}
+
+EventQueue::EventQueue(const Client& client, const std::function<void()>& wake)
+    : handle_{rd_kafka_queue_get_main(client.get())} {
+    const auto call = [](rd_kafka_t*, void* function) { (*static_cast<const std::function<void()>*>(function))(); };
+    rd_kafka_queue_cb_event_enable(get(), call, const_cast<std::function<void()>*>(&wake));
+}
+
 void Client::write_log(const rd_kafka_t* client, int /*level*/, const char* /*facility*/, const char* text) {
     auto* log = static_cast<const Client*>(rd_kafka_opaque(client))->log_;
     if (log != nullptr) log->debug(detail::cat("librdkafka: ", text));

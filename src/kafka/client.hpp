@@ -25,6 +25,9 @@ public:
 
     [[nodiscard]] rd_kafka_t* get() const { return handle_.get(); }
 
+    /// Asks for the credentials again, for its next login.
+    void renew_credentials() const;
+
 private:
     static void write_log(const rd_kafka_t* client, int level, const char* facility, const char* text);
     static void refresh_token(rd_kafka_t* client, const char* configuration, void* self);
@@ -32,6 +35,22 @@ private:
     const KafkaOptions& options_;
     Log* log_;
     ClientHandle handle_;
+};
+
+/// A client's main queue, which calls `wake` when it gets an event. `wake` outlives it.
+class EventQueue {
+public:
+    EventQueue(const Client& client, const std::function<void()>& wake);
+    EventQueue(const EventQueue&) = delete;
+    EventQueue& operator=(const EventQueue&) = delete;
+    ~EventQueue() { rd_kafka_queue_cb_event_enable(get(), nullptr, nullptr); }
+
+    [[nodiscard]] rd_kafka_queue_t* get() const { return handle_.get(); }
+    /// Null if there is none.
+    [[nodiscard]] EventHandle next() const { return EventHandle{rd_kafka_queue_poll(get(), 0)}; }
+
+private:
+    QueueHandle handle_;
 };
 
 }  // namespace outbox::kafka

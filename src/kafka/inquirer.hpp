@@ -1,35 +1,39 @@
 #pragma once
 
 #include "handles.hpp"
-#include "outgoing.hpp"
 
 #include <outbox/clock.hpp>
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
 
 namespace outbox::kafka {
 
+struct Topic;
+
 /// Asks the cluster for metadata, on a thread of its own since that call blocks. librdkafka's non-blocking
 /// DescribeCluster and DescribeTopics will not do: they crash on the empty answer of a broker that is starting.
 class Inquirer {
 public:
     struct Inquiry {
-        /// Null to ask only for a sign of life.
+        /// The asker's own.
         Topic* topic = nullptr;
+        /// Null to ask only for a sign of life.
         rd_kafka_topic_t* handle = nullptr;
         /// Null if there was no answer in time.
         Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> answer{};
     };
 
     /// `wake` is called after each inquiry. Both outlive this.
-    Inquirer(rd_kafka_t* client, bool creates_topics, const std::function<void()>& wake)
+    Inquirer(rd_kafka_t* client, const std::function<void()>& wake)
         : client_{client},
-          creates_topics_{creates_topics},
+          creates_topics_{creates_topics(client)},
           wake_{wake},
           thread_{[this](const std::stop_token& stop) { serve(stop); }} {}
 
@@ -44,7 +48,17 @@ public:
         return std::exchange(finished_, {});
     }
 
+    /// So that several can end side by side.
+    void request_stop() { thread_.request_stop(); }
+
 private:
+    static bool creates_topics(rd_kafka_t* client) {
+        std::array<char, 8> value{};
+        auto size = value.size();
+        rd_kafka_conf_get(rd_kafka_conf(client), "allow.auto.create.topics", value.data(), &size);
+        return std::string_view{value.data()} == "true";
+    }
+
     /// The destructor waits for one call at most.
     static constexpr int timeout_ms = 400;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "settings.hpp"
+#include "topic_limits.hpp"
 
 #include <outbox/publisher.hpp>
 
@@ -24,9 +25,13 @@ struct Record;
 
 struct Topic {
     std::string name;
+    TopicLimits limits;
     /// Records that their lanes have let go, in order.
     std::deque<Record*> ready{};
-    /// How many the producer has.
+    /// Records that the topic is likely to refuse. Each heads its lane, and the rest of the lane waits.
+    std::vector<Record*> doubtful{};
+    std::size_t unanswered = 0;
+    /// How many of those are in a producer.
     std::size_t sent = 0;
     /// While suspects are among those, how many it may have.
     std::size_t limit = 0;
@@ -62,9 +67,11 @@ struct Lane {
     std::uint32_t answered = 0;
     /// The present producer has had a record of this lane confirmed.
     bool proven = false;
-    bool started = false;
-    /// The latest of the records that wait for that, each of which points to the one before.
-    Record* waiting = nullptr;
+    /// The last record that it let go is doubtful.
+    bool blocked = false;
+    /// The records that it has not let go, linked by `Record::next`.
+    Record* first_waiting = nullptr;
+    Record* last_waiting = nullptr;
 };
 
 /// The records of one `submit`, side by side in memory.
@@ -81,8 +88,10 @@ struct Record {
     /// Null if it has no key.
     Lane* lane = nullptr;
     Chunk* chunk = nullptr;
-    Record* waits_behind = nullptr;
+    Record* next = nullptr;
     std::uint32_t ordinal = 0;
+    bool doubtful = false;
+    bool in_producer = false;
     /// Set once it is known to have failed on its own account.
     std::optional<Outcome> verdict{};
     const char* reason = "";
@@ -90,30 +99,46 @@ struct Record {
     [[nodiscard]] bool heads_lane() const { return lane == nullptr || ordinal == lane->answered; }
 };
 
-/// A session's unanswered records, and the rules for when each may enter the producer. Does no I/O.
+/// A sender's unanswered records, and the rules for when each may enter the producer. Does no I/O.
 ///
 /// A broker refuses a batch that skips sequence numbers, which is what stops the records behind a failed one.
 /// But it takes any first number from a producer that it has not seen on that partition. So a lane's first
 /// record goes alone, and the lane is pipelined only once that is confirmed.
 ///
-/// A broker also refuses a whole batch for one bad record. The records of such a batch become *suspects*, and
-/// go again in ever smaller groups until the bad one is alone.
+/// A broker also refuses a whole batch for one bad record. A *doubtful* record, which its topic is likely to refuse,
+/// is therefore kept out of batches. If a batch is refused and the broker does not say for which record, its records
+/// become *suspects*, and go again in ever smaller groups until the bad one is alone.
 class Outgoing {
 public:
-    explicit Outgoing(Partitioner partitioner) : partitioner_{partitioner} {}
+    using LimitsOf = std::function<TopicLimits(std::string_view topic)>;
+
+    Outgoing(Partitioner partitioner, LimitsOf limits_of)
+        : partitioner_{partitioner}, limits_of_{std::move(limits_of)} {}
 
     /// Queues the entries partition by partition. librdkafka walks each partition's records several times, on two
     /// threads, and takes a third less time if they were allocated side by side.
-    void add(std::span<const Entry> entries, Cutoff now);
+    void add(std::span<const Entry* const> entries, Cutoff now);
 
     /// Offers each record that may go to `send`. If that returns false, the record stays, and its topic waits.
     void pump(const std::function<bool(Record&)>& send, Cutoff now);
 
+    /// A producer has taken the record.
+    static void entered(Record& record) {
+        record.in_producer = true;
+        ++record.topic->sent;
+    }
+
     /// The producer is done with the record, for better or worse.
-    static void returned(Record& record) { --record.topic->sent; }
+    static void returned(Record& record) {
+        record.in_producer = false;
+        --record.topic->sent;
+    }
 
     /// For the head of a lane.
     Result confirm(Record& record, Cutoff now);
+
+    /// Answers a doubtful record that no producer has, and skips the rest of its lane.
+    void fail_doubtful(Record& record, Outcome outcome, std::string reason, std::vector<Result>& results);
 
     void suspect(const Record& record, std::size_t group_size) { suspects_[record.entry->position] = group_size; }
 
@@ -124,22 +149,33 @@ public:
     /// The suspected topic that has been sent to since the last restart, and has not confirmed yet.
     [[nodiscard]] Topic* on_trial() const { return on_trial_; }
 
-    /// The topic of the oldest record, if it has confirmed one that came more than `by` later.
-    [[nodiscard]] Topic* overtaken(Duration by);
+    /// One of the oldest records, if its topic has confirmed one that came more than `by` later.
+    [[nodiscard]] const Record* overtaken(Duration by);
+
+    /// The largest record that a producer has, or null.
+    [[nodiscard]] Record* largest_sent();
+
+    /// Forgets every record, and returns their entries, each lane's in order. No producer may have any.
+    std::vector<const Entry*> take_back();
 
     /// Queues every record afresh, for a new producer.
     void restart();
 
     [[nodiscard]] bool empty() const { return unanswered_ == 0; }
+    [[nodiscard]] bool has_records_of(std::string_view topic) const;
     [[nodiscard]] std::map<std::string, Topic, std::less<>>& topics() { return topics_; }
 
 private:
     static void enqueue(Record& record);
+    static bool may_go(const Record& record);
+    static void let_go(Record& record);
+    Topic& find_or_add(std::string_view name);
     void remove(Record& record);
     void forget_idle_lanes();
     [[nodiscard]] std::size_t partition_of(const Entry& entry, const Topic& topic) const;
 
     Partitioner partitioner_;
+    LimitsOf limits_of_;
     /// Empty outside `add`.
     std::array<std::vector<std::pair<const Entry*, Topic*>>, 64> groups_;
     /// In the order submitted.

@@ -11,7 +11,9 @@ namespace {
 
 /// Runs at the moment of a failure, on the thread that finds it.
 rd_kafka_resp_err_t note_failure(rd_kafka_t* /*client*/, rd_kafka_message_t* message, void* /*opaque*/) {
-    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) static_cast<Record*>(message->_private)->topic->failed = true;
+    const auto& record = *static_cast<Record*>(message->_private);
+    // Nothing of its lane is behind a record that is in doubt.
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !record.doubtful) record.topic->failed = true;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
@@ -34,13 +36,6 @@ std::int32_t choose_partition(const rd_kafka_topic_t* topic, const void* key, st
 void* pointer_to(std::optional<std::string_view> bytes) {
     if (!bytes) return nullptr;
     return const_cast<char*>(bytes->empty() ? "" : bytes->data());
-}
-
-bool creates_topics(rd_kafka_t* client) {
-    std::array<char, 8> value{};
-    auto size = value.size();
-    rd_kafka_conf_get(rd_kafka_conf(client), "allow.auto.create.topics", value.data(), &size);
-    return std::string_view{value.data()} == "true";
 }
 
 /// Why the topic takes nothing, as far as its metadata shows.
@@ -75,17 +70,13 @@ Producer::Producer(const KafkaOptions& options, const Settings& settings, const 
               [this](rd_kafka_conf_t* config) {
                   rd_kafka_conf_set_events(config, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR);
                   rd_kafka_conf_interceptor_add_on_new(config, "outbox", intercept, nullptr);
+                  wire_.watch(config);
                   auto* topic = rd_kafka_conf_get_default_topic_conf(config);
                   rd_kafka_topic_conf_set_partitioner_cb(topic, choose_partition);
                   rd_kafka_topic_conf_set_opaque(topic, static_cast<void*>(&partitioner_));
               }},
-      queue_{rd_kafka_queue_get_main(client_.get())},
-      inquirer_{client_.get(), creates_topics(client_.get()), context.wake} {
-    const auto wake = [](rd_kafka_t*, void* call) { (*static_cast<const std::function<void()>*>(call))(); };
-    rd_kafka_queue_cb_event_enable(queue_.get(), wake, const_cast<std::function<void()>*>(&context.wake));
-}
-
-Producer::~Producer() { rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr); }
+      queue_{client_, context.wake},
+      inquirer_{client_.get(), context.wake} {}
 
 rd_kafka_topic_t* Producer::handle_of(const Topic& topic) {
     auto& handle = topics_[&topic];
@@ -118,7 +109,7 @@ rd_kafka_resp_err_t Producer::send(Record& record) {
 }
 
 void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch) {
-    while (const EventHandle event{rd_kafka_queue_poll(queue_.get(), 0)}) {
+    while (const auto event = queue_.next()) {
         const auto type = rd_kafka_event_type(event.get());
         if (type == RD_KAFKA_EVENT_DR) {
             reports_.clear();
@@ -133,7 +124,14 @@ void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch
     }
     for (const auto& [topic, handle, answer] : inquirer_.take_finished()) {
         asking_about_.erase(topic);
-        if (answer) answered_at_ = std::chrono::steady_clock::now();
+        if (answer) {
+            const auto now = std::chrono::steady_clock::now();
+            if (now > answered_at_ + options_.topic_timeout / 2) answering_since_ = now;
+            answered_at_ = now;
+            live_brokers_.clear();
+            for (const auto& broker : std::span{answer->brokers, static_cast<std::size_t>(answer->broker_cnt)})
+                live_brokers_.push_back(broker.id);
+        }
         if (topic == nullptr) continue;
         // With no answer, sending is the way to find out.
         topic->doubted = false;
@@ -149,17 +147,15 @@ void Producer::examine(Topic& topic) {
     if (asking_about_.insert(&topic).second) inquirer_.ask({&topic, handle_of(topic)});
 }
 
+bool Producer::has_silent_broker(Cutoff now) const {
+    return std::ranges::any_of(live_brokers_, [&](std::int32_t broker) { return wire_.silent(broker, now); });
+}
+
 void Producer::note_error(rd_kafka_event_t* event) {
-    const auto error = rd_kafka_event_error(event);
-    const std::string text = rd_kafka_event_error_string(event);
     if (rd_kafka_event_error_is_fatal(event) != 0) {
-        fatal_ = text;
-    } else if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
-        outage_ = outage_.value_or(last_error_.empty() ? text : last_error_);
-    } else if (error == RD_KAFKA_RESP_ERR__AUTHENTICATION) {
-        outage_ = text;
-    } else {
-        last_error_ = text;
+        fatal_ = rd_kafka_event_error_string(event);
+    } else if (wire_.note_error(event)) {
+        client_.renew_credentials();
     }
 }
 

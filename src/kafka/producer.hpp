@@ -3,6 +3,7 @@
 #include "client.hpp"
 #include "inquirer.hpp"
 #include "outgoing.hpp"
+#include "wire.hpp"
 
 #include <outbox/publisher.hpp>
 
@@ -30,7 +31,7 @@ public:
     Producer(const KafkaOptions& options, const Settings& settings, const SessionContext& context);
     Producer(const Producer&) = delete;
     Producer& operator=(const Producer&) = delete;
-    ~Producer();
+    ~Producer() = default;
 
     /// A record that is refused here gets no report.
     rd_kafka_resp_err_t send(Record& record);
@@ -49,10 +50,17 @@ public:
 
     /// When the cluster last answered a ping.
     [[nodiscard]] Cutoff answered_at() const { return answered_at_; }
-    /// Set once no broker can be reached or logged in to.
-    [[nodiscard]] const std::optional<std::string>& outage() const { return outage_; }
+    /// Since when it has answered pings without a long break.
+    [[nodiscard]] Cutoff answering_since() const { return answering_since_; }
+    /// Whether a broker that the cluster counts as alive has left records unanswered. The fault is then on the way to
+    /// it, where those records may still be.
+    [[nodiscard]] bool has_silent_broker(Cutoff now) const;
+    [[nodiscard]] Wire& wire() { return wire_; }
     /// Set once the producer has stopped for good.
     [[nodiscard]] const std::optional<std::string>& fatal() const { return fatal_; }
+
+    /// Only its destruction may follow.
+    void request_stop() { inquirer_.request_stop(); }
 
 private:
     rd_kafka_topic_t* handle_of(const Topic& topic);
@@ -60,14 +68,15 @@ private:
 
     const KafkaOptions& options_;
     Partitioner partitioner_;
+    Wire wire_;
     Client client_;
-    QueueHandle queue_;
+    EventQueue queue_;
     std::unordered_map<const Topic*, TopicHandle> topics_;
     std::unordered_set<const Topic*> asking_about_;
     std::vector<Report> reports_;
     Cutoff answered_at_{};
-    std::string last_error_;
-    std::optional<std::string> outage_;
+    Cutoff answering_since_{};
+    std::vector<std::int32_t> live_brokers_;
     std::optional<std::string> fatal_;
     /// Last, as its thread uses the client and the topics.
     Inquirer inquirer_;

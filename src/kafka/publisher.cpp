@@ -1,3 +1,4 @@
+#include "findings.hpp"
 #include "session.hpp"
 
 #include <outbox/detail/require.hpp>
@@ -7,11 +8,11 @@ namespace outbox {
 namespace {
 
 /// Lets librdkafka judge the settings now, with a client that has no broker and calls none of the user's code.
-void try_out(KafkaOptions options) {
+void try_out(KafkaOptions options, const kafka::Settings& settings) {
     options.brokers.clear();
     if (options.credentials) options.credentials = [] { return Credentials{"user", "password"}; };
     if (options.token_provider) options.token_provider = []() -> OAuthToken { throw Error{"not asked yet"}; };
-    const kafka::Client client{RD_KAFKA_PRODUCER, options, kafka::producer_settings(options), nullptr};
+    const kafka::Client client{RD_KAFKA_PRODUCER, options, settings, nullptr};
 }
 
 }  // namespace
@@ -23,28 +24,17 @@ KafkaPublisher::KafkaPublisher(KafkaOptions options) : options_{std::make_shared
     detail::require(detail::is_legal_name(options_->transactions_topic), "transactions_topic", detail::name_rule);
     detail::require(options_->topic_prefix.empty() || detail::is_legal_name(options_->topic_prefix), "topic_prefix",
                     detail::name_rule);
-    try_out(*options_);
+    const auto settings = kafka::producer_settings(*options_);
+    try_out(*options_, settings);
+    if (options_->fencing != KafkaFencing::off) try_out(*options_, kafka::fenced_settings(settings, {}, "check"));
 }
 
-/// Asks for every topic, since asking for one by name can create it.
+void KafkaPublisher::validate_for_transactions() const {
+    try_out(*options_, kafka::exactly_once_settings(*options_, {}));
+}
+
 std::vector<Finding> KafkaPublisher::examine(std::span<const std::string> topics) const {
-    const kafka::Client client{RD_KAFKA_PRODUCER, *options_, kafka::producer_settings(*options_), nullptr};
-    const rd_kafka_metadata_t* answer = nullptr;
-    if (const auto error = rd_kafka_metadata(client.get(), 1, nullptr, &answer, 5000)) {
-        return {{"destination", detail::cat("Kafka does not answer (", rd_kafka_err2str(error),
-                                            "): check brokers, TLS and the login")}};
-    }
-    const kafka::Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> owner{answer};
-    const std::span known{answer->topics, static_cast<std::size_t>(answer->topic_cnt)};
-    std::vector<Finding> findings;
-    for (const auto& topic : topics) {
-        const auto name = kafka::name_in_kafka(*options_, topic);
-        if (std::ranges::none_of(known, [&](const auto& one) { return one.topic == name; })) {
-            findings.push_back({"topic", detail::cat("Kafka has no topic ", name,
-                                                     " that this login may see: create it, or grant access")});
-        }
-    }
-    return findings;
+    return kafka::examine_topics(*options_, topics);
 }
 
 std::unique_ptr<Session> KafkaPublisher::open(const SessionContext& context) {

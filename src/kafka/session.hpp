@@ -1,69 +1,74 @@
 #pragma once
 
-#include "outgoing.hpp"
-#include "producer.hpp"
-#include "task.hpp"
-#include "transactions.hpp"
+#include "exactly_once_channel.hpp"
+#include "fenced_channel.hpp"
+#include "topic_inspector.hpp"
 
 #include <outbox/publisher.hpp>
 
+#include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 namespace outbox::kafka {
 
-/// Sends through one producer at a time. After almost any failure that producer is destroyed, so that nothing
-/// behind the failure can still arrive, and what is unanswered goes again through a new one.
-///
-/// With transactions that aborts the open one instead, and the relay sends it all again after `recover`.
-class KafkaSession final : public Session, Transactions {
+/// Gives each topic's entries to the channel that suits the topic, once its settings are known.
+class KafkaSession final : public Session {
 public:
     KafkaSession(std::shared_ptr<const KafkaOptions> options, SessionContext context);
+    KafkaSession(const KafkaSession&) = delete;
+    KafkaSession& operator=(const KafkaSession&) = delete;
+    ~KafkaSession() override;
 
     void submit(std::span<const Entry> entries) override;
     std::vector<Result> poll() override;
-    void give_up(std::string_view topic) override;
-    Transactions& transactions() override { return *this; }
+    void commit_staged() override;
+    std::vector<Settlement> take_settlements() override;
+    [[nodiscard]] bool outlasts_stalls() const override { return !context_.transactional && unanswered_ > 0; }
+    [[nodiscard]] std::string outage() const override;
+    Transactions& transactions() override;
 
 private:
-    std::optional<bool> recover(std::string_view receipt) override;
-    std::optional<std::string> seal() override;
-    bool commit() override;
-    [[nodiscard]] bool aborted() const override { return aborted_; }
+    struct Routing {
+        Channel* channel = nullptr;
+        /// The `as_of` of the facts by which the channel was chosen.
+        Cutoff chosen_by{};
+        /// Entries that wait for the topic's facts. No channel has any of the topic meanwhile.
+        std::vector<const Entry*> waiting;
+        /// Where the entries of the `submit` of that number go.
+        std::vector<const Entry*>* target = nullptr;
+        std::size_t submission = 0;
+    };
 
-    void drop_producer();
-    void take_token(std::vector<Result>& results);
-    void pump();
-    void take_batch(std::span<const Producer::Report> reports, std::vector<Result>& results);
-    void note_failure(Record& record, rd_kafka_resp_err_t error, std::size_t batch_size);
-    void watch_topics();
-    void resolve(std::vector<Result>& results);
+    std::vector<const Entry*>& target_of(std::string_view topic);
+    std::vector<const Entry*>& choose_target(const std::string& topic, Routing& routing);
+    Channel& choose_channel(const std::string& topic, const TopicFacts& facts);
+    Channel& plain_channel(std::size_t max_bytes);
+    void release_waiting();
+    void fail_waiting(const std::string& topic, Outcome outcome, const std::string& reason,
+                      std::vector<Result>& results);
+    void do_without_fence(const std::string& topic, FencedChannel& channel, std::vector<Result>& results);
+    void send();
 
     std::shared_ptr<const KafkaOptions> options_;
     SessionContext context_;
-    Settings settings_;
-    Outgoing outgoing_;
-    /// Something failed that has not been answered yet.
-    bool troubled_ = false;
-    /// The producer cannot go on.
-    bool spoiled_ = false;
-    /// A record or a topic is to blame for the trouble.
-    bool explained_ = false;
-    bool producer_has_delivered_ = false;
-    std::optional<Cutoff> spoiled_at_;
+    const Settings settings_;
+    TopicInspector inspector_;
+    const Surroundings surroundings_{*options_, context_, inspector_};
+    std::map<std::string, Routing, std::less<>> routings_;
+    /// The topics that have waiting entries.
+    std::vector<std::string> waiting_;
+    std::size_t submissions_ = 0;
+    std::size_t unanswered_ = 0;
+    /// Until then, topics whose policy cannot be read go unfenced, as the cluster has refused to fence one.
+    Cutoff fencing_refused_until_{};
 
-    bool in_transaction_ = false;
-    bool aborted_ = false;
-    /// The record that seals a transaction, while there is one, and then where it went.
-    std::optional<Entry> token_;
-    std::optional<Receipt> receipt_;
-    bool topic_checked_ = false;
-
-    /// Last, as they point into the rest.
-    std::unique_ptr<Producer> producer_;
-    Task task_;
+    std::vector<std::unique_ptr<Channel>> channels_;
+    ExactlyOnceChannel* exactly_once_ = nullptr;
+    /// By batch size. A producer has one size for all its topics, and a topic's limit applies to batches.
+    std::map<std::size_t, Channel*> plain_;
+    std::map<std::string, FencedChannel*> fenced_;
 };
 
 }  // namespace outbox::kafka

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <string_view>
 
 namespace outbox::kafka {
@@ -43,7 +44,9 @@ std::string canonical(std::string name) {
                                   {"delivery.timeout.ms", "message.timeout.ms"},
                                   {"message.send.max.retries", "retries"},
                                   {"metadata.broker.list", "bootstrap.servers"},
-                                  {"queue.buffering.max.ms", "linger.ms"}};
+                                  {"queue.buffering.max.ms", "linger.ms"},
+                                  {"compression.codec", "compression.type"},
+                                  {"max.in.flight.requests.per.connection", "max.in.flight"}};
     if (name.starts_with("topic.") && !name.starts_with("topic.metadata.") && name != "topic.blacklist")
         name.erase(0, 6);
     const auto alias = aliases.find(name);
@@ -66,6 +69,8 @@ Settings producer_settings(const KafkaOptions& options) {
         // How long messages for a missing topic take up room. One that appears later is found by a probe.
         {"topic.metadata.propagation.max.ms", "1500"},
         {"reconnect.backoff.max.ms", "1000"},
+        // A producer is kept through a stall, so this is what ends a connection that has gone silent.
+        {"socket.timeout.ms", "20000"},
     };
     for (const auto& [given, value] : options.settings) {
         const auto name = canonical(given);
@@ -80,6 +85,63 @@ Settings producer_settings(const KafkaOptions& options) {
     }
     partitioner_of(settings);
     return settings;
+}
+
+namespace {
+
+Settings transactional(Settings settings, std::string id) {
+    settings["transactional.id"] = std::move(id);
+    // How long an owner that died with no successor keeps consumers waiting.
+    settings.try_emplace("transaction.timeout.ms", "30000");
+    // A failure aborts the transaction instead.
+    settings.erase("enable.gapless.guarantee");
+    return settings;
+}
+
+/// librdkafka refuses a socket timeout that outlasts the transaction.
+void fit_socket_timeout(Settings& settings) {
+    if (number_in(settings, "socket.timeout.ms") > number_in(settings, "transaction.timeout.ms"))
+        settings.erase("socket.timeout.ms");
+}
+
+}  // namespace
+
+std::string transactional_id(const Reader& reader) { return detail::cat("outbox.", reader.route, ".", reader.id); }
+
+Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader) {
+    auto settings = transactional(producer_settings(options), transactional_id(reader));
+    if (!options.settings.contains("socket.timeout.ms")) fit_socket_timeout(settings);
+    // A broker would create the transactions topic uncompacted. `TopicInspector` asks for the other topics.
+    settings["allow.auto.create.topics"] = "false";
+    return settings;
+}
+
+Settings fenced_settings(Settings settings, const Reader& reader, std::string_view topic) {
+    settings = transactional(std::move(settings), detail::cat(transactional_id(reader), ".", topic));
+    fit_socket_timeout(settings);
+    return settings;
+}
+
+Settings trial_settings(Settings settings) {
+    settings.erase("enable.gapless.guarantee");
+    settings["batch.num.messages"] = "1";
+    settings["max.in.flight"] = "1";
+    settings["linger.ms"] = "0";
+    return settings;
+}
+
+std::size_t number_in(const Settings& settings, const std::string& name) {
+    return std::strtoull(settings.at(name).c_str(), nullptr, 0);
+}
+
+void limit_batches(Settings& settings, std::size_t bytes) {
+    if (bytes < number_in(settings, "batch.size"))
+        settings["batch.size"] = std::to_string(std::max<std::size_t>(bytes, 1));
+}
+
+bool compresses(const Settings& settings) {
+    const auto codec = settings.find("compression.type");
+    return codec != settings.end() && codec->second != "none";
 }
 
 Settings reader_settings(Settings settings) {

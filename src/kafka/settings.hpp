@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/kafka/options.hpp>
+#include <outbox/reader.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -17,6 +18,26 @@ using Partitioner = std::int32_t (*)(const rd_kafka_topic_s*, const void*, std::
 /// Our defaults, then the user's settings, then those that the guarantees rest on. Throws `ConfigError`
 /// naming a setting that would break one.
 Settings producer_settings(const KafkaOptions& options);
+
+/// Of a reader with `exactly_once`. Those of its fenced topics start with it.
+std::string transactional_id(const Reader& reader);
+
+/// For the one producer of a reader with `exactly_once`.
+Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader);
+
+/// For the producer of one fenced topic. Its transactional id is the same for every owner of the reader.
+Settings fenced_settings(Settings settings, const Reader& reader, std::string_view topic);
+
+/// For a producer that sends each record by itself, and goes on after the broker has refused one.
+Settings trial_settings(Settings settings);
+
+/// The setting must be there. 0 if it is no number, which librdkafka refuses.
+std::size_t number_in(const Settings& settings, const std::string& name);
+
+/// Lowers `batch.size` to that, if it is higher.
+void limit_batches(Settings& settings, std::size_t bytes);
+
+bool compresses(const Settings& settings);
 
 /// Those of `settings` that suit a client which does not produce.
 Settings reader_settings(Settings settings);

@@ -25,6 +25,15 @@ public:
         }};
     }
 
+    /// Stops the job, waits for it, and drops its result.
+    void cancel() {
+        thread_ = {};
+        result_ = {};
+    }
+
+    /// So that several can end side by side.
+    void request_stop() { thread_.request_stop(); }
+
     /// Until its result has been taken.
     [[nodiscard]] bool started() const { return result_.valid(); }
 

@@ -1,34 +1,26 @@
 #pragma once
 
-// The Kafka side of exactly-once. Calls that take a stop token block until they are done or it is requested.
-// All throw `Error`.
+// librdkafka's transactional calls. Those that take a stop token block until they are done or it is requested.
+// They throw `Error`.
 
 #include "handles.hpp"
-#include "receipt.hpp"
-#include "settings.hpp"
 
-#include <outbox/reader.hpp>
+#include <outbox/publisher.hpp>
 
 #include <stop_token>
-#include <string>
-
-namespace outbox {
-class Log;
-}
+#include <string_view>
 
 namespace outbox::kafka {
 
-void make_transactional(Settings& settings, const Reader& reader);
+inline constexpr std::string_view right_to_fence = "Write on the transactional ids with the prefix \"outbox.\"";
 
-/// Creates the topic if it can, and checks that it will keep a token for as long as a relay may stay off.
-void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, const std::stop_token& stop);
+/// The last producer to do this wins, so it throws unless the lease holds both before and after.
+void fence_earlier_owners(rd_kafka_t* producer, const SessionContext& context, const std::stop_token& stop);
 
-void fence_earlier_owners(rd_kafka_t* producer, const std::stop_token& stop);
+/// Whether that has failed because the login may not have transactions, or the cluster has none.
+bool transactions_are_forbidden(rd_kafka_t* producer);
+
 void begin_transaction(rd_kafka_t* producer);
 void commit_transaction(rd_kafka_t* producer, const std::stop_token& stop);
-
-/// For a transaction that has ended. If Kafka no longer has the place, this logs it and answers false, which repeats
-/// messages rather than losing them.
-bool was_committed(const Receipt& receipt, const KafkaOptions& options, Log& log, const std::stop_token& stop);
 
 }  // namespace outbox::kafka

@@ -130,6 +130,62 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: a transactions topic that would
                       ContainsSubstring("exactly_once"));
 }
 
+TEST_CASE_METHOD(NumberedFixture, "exactly-once: a commit that arrives during the next transaction repeats nothing",
+                 "[proxied]") {
+    constexpr char produce = 0;
+    constexpr char end_transaction = 26;
+    std::atomic<bool> armed = false;
+    std::atomic<int> produces_left = 0;
+    ProxiedBroker broker{[&](std::string_view bytes) {
+        const auto asks = [&](char api) { return bytes.size() > 8 && bytes[4] == 0 && bytes[5] == api; };
+        if (asks(produce) && --produces_left == 0) broker.proxy.release();
+        return asks(end_transaction) && armed.exchange(false);
+    }};
+    // Small batches, so that the late commit falls between two of them.
+    const Instance app{store->connect(), kafka({{"batch.num.messages", "10"}}, broker.address), once};
+    expect_each_once();
+    armed = true;
+    expect_each_once();
+    REQUIRE(broker.proxy.held() > 0);
+    REQUIRE(eventually([&] { return app.seen->delivered == 2; }));
+    produces_left = 5;
+    write(3000);
+    expect_each_once();
+    CHECK(broker.proxy.held() == 0);
+}
+
+TEST_CASE_METHOD(NumberedFixture, "exactly-once: a transactions topic that is deleted is made again, compacted") {
+    const KafkaOptions options{.brokers = brokers(), .transactions_topic = unique_name()};
+    const Instance app{store->connect(), std::make_shared<KafkaPublisher>(options), once};
+    expect_each_once();
+    REQUIRE(eventually([&] { return app.seen->delivered == 1; }));
+    CHECK(admin.setting(options.transactions_topic, "segment.bytes") == admin.setting(topic, "segment.bytes"));
+    admin.delete_topic(options.transactions_topic);
+    expect_each_once();
+    CHECK(admin.setting(options.transactions_topic, "cleanup.policy") == "compact");
+
+    // Other topics are still created on request.
+    const auto fresh = unique_name();
+    store->commit({{fresh, "k", "0"}});
+    CHECK(eventually([&] { return app.seen->delivered == 3; }));
+}
+
+TEST_CASE_METHOD(NumberedFixture,
+                 "exactly-once: the broker's reason for not creating the transactions topic is shown") {
+    const auto name = unique_name();
+    admin.create_topic({}, 1, name + ".x");
+    const KafkaOptions options{.brokers = brokers(), .transactions_topic = name + "_x"};
+    const Instance app{store->connect(), std::make_shared<KafkaPublisher>(options), once};
+    CHECK(app.complains_of("collides"));
+}
+
+TEST_CASE("exactly-once: settings that its producer cannot have are refused before the start") {
+    const auto publisher = kafka({{"socket.timeout.ms", "60000"}});
+    CHECK_NOTHROW(Route{"r", publisher}.validate());
+    CHECK_THROWS_WITH((Route{"r", publisher, {.exactly_once = true}}.validate()),
+                      ContainsSubstring("socket.timeout.ms"));
+}
+
 TEST_CASE("exactly-once: dead messages, their replay, and bad topics repeat nothing") {
     NumberedFixture f{KafkaSettings{{"max.message.bytes", "50000"}}};
     const Strings bad{unique_name(), f.admin.create_topic()};

@@ -2,6 +2,7 @@
 
 #include "support/fixtures.hpp"
 #include "support/kafka.hpp"
+#include "support/proxy.hpp"
 #include "support/server.hpp"
 
 #include <outbox/kafka.hpp>
@@ -13,6 +14,16 @@ inline std::shared_ptr<KafkaPublisher> kafka(KafkaSettings settings = {}, const 
 }
 
 inline bool starts(const Process& relay) { return says(relay, "] started"); }
+
+/// The shared broker behind a proxy. The broker advertises one port for that, so such a test is tagged [proxied].
+struct ProxiedBroker {
+    explicit ProxiedBroker(Proxy::Tap tap = {})
+        : proxy{Server::shared("kafka").port("1/inner_port"), Server::shared("kafka").port("1/proxy_port"),
+                std::move(tap)} {}
+
+    Proxy proxy;
+    std::string address = loopback(proxy.port());
+};
 
 /// A store with a real server, and a new topic with an independent reader.
 struct KafkaFixture {

@@ -4,6 +4,7 @@
 
 #include <outbox/testing/eventually.hpp>
 
+#include <algorithm>
 #include <array>
 #include <set>
 #include <span>
@@ -48,13 +49,15 @@ KafkaAdmin::KafkaAdmin(const std::string& servers)
     : client_{
           kafka_client(RD_KAFKA_PRODUCER, {{"bootstrap.servers", servers}, {"allow.auto.create.topics", "false"}})} {}
 
-void KafkaAdmin::request(const std::function<void(rd_kafka_queue_t*)>& send) {
+void KafkaAdmin::request(const std::function<void(rd_kafka_queue_t*)>& send,
+                         const std::function<void(rd_kafka_event_t*)>& read) {
     auto* queue = rd_kafka_queue_new(client_.get());
     std::string error;
     const auto succeeds = [&] {
         send(queue);
         auto* event = rd_kafka_queue_poll(queue, -1);
         error = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR ? "" : rd_kafka_event_error_string(event);
+        if (error.empty() && read) read(event);
         rd_kafka_event_destroy(event);
         return error.empty();
     };
@@ -94,16 +97,40 @@ void KafkaAdmin::configure(const std::string& topic, const std::string& name, co
     create_topic({}, 1);
 }
 
+std::string KafkaAdmin::setting(const std::string& topic, const std::string& name) {
+    auto* resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str());
+    std::string value;
+    request([&](auto* queue) { rd_kafka_DescribeConfigs(client_.get(), &resource, 1, nullptr, queue); },
+            [&](rd_kafka_event_t* event) {
+                std::size_t count = 0;
+                const auto* answer = *rd_kafka_DescribeConfigs_result_resources(event, &count);
+                const auto* entries = rd_kafka_ConfigResource_configs(answer, &count);
+                for (const auto* entry : std::span{entries, count}) {
+                    if (rd_kafka_ConfigEntry_name(entry) == name) value = rd_kafka_ConfigEntry_value(entry);
+                }
+            });
+    rd_kafka_ConfigResource_destroy(resource);
+    return value;
+}
+
 void KafkaAdmin::forbid(const std::string& topic, rd_kafka_AclOperation_t operation, bool forbidden) {
-    // A topic with any rule denies whatever no rule allows.
-    std::array<rd_kafka_AclBinding_t*, 2> rules{};
-    for (const bool deny : {false, true}) {
-        rules.at(deny ? 1 : 0) = rd_kafka_AclBinding_new(
-            RD_KAFKA_RESOURCE_TOPIC, topic.c_str(), RD_KAFKA_RESOURCE_PATTERN_LITERAL, "User:*", "*",
-            deny ? operation : RD_KAFKA_ACL_OPERATION_ALL,
-            deny ? RD_KAFKA_ACL_PERMISSION_TYPE_DENY : RD_KAFKA_ACL_PERMISSION_TYPE_ALLOW, nullptr, 0);
-    }
-    const auto change = forbidden ? rd_kafka_CreateAcls : rd_kafka_DeleteAcls;
+    deny(RD_KAFKA_RESOURCE_TOPIC, topic, RD_KAFKA_RESOURCE_PATTERN_LITERAL, operation, forbidden);
+}
+
+void KafkaAdmin::forbid_transactions(const std::string& prefix, bool forbidden) {
+    deny(RD_KAFKA_RESOURCE_TRANSACTIONAL_ID, prefix, RD_KAFKA_RESOURCE_PATTERN_PREFIXED, RD_KAFKA_ACL_OPERATION_ALL,
+         forbidden);
+}
+
+void KafkaAdmin::deny(rd_kafka_ResourceType_t type, const std::string& name, rd_kafka_ResourcePatternType_t pattern,
+                      rd_kafka_AclOperation_t operation, bool denied) {
+    // A resource with any rule denies whatever no rule allows.
+    const auto rule = [&](rd_kafka_AclOperation_t covered, rd_kafka_AclPermissionType_t permission) {
+        return rd_kafka_AclBinding_new(type, name.c_str(), pattern, "User:*", "*", covered, permission, nullptr, 0);
+    };
+    std::array rules{rule(RD_KAFKA_ACL_OPERATION_ALL, RD_KAFKA_ACL_PERMISSION_TYPE_ALLOW),
+                     rule(operation, RD_KAFKA_ACL_PERMISSION_TYPE_DENY)};
+    const auto change = denied ? rd_kafka_CreateAcls : rd_kafka_DeleteAcls;
     request([&](auto* queue) { change(client_.get(), rules.data(), rules.size(), nullptr, queue); });
     rd_kafka_AclBinding_destroy_array(rules.data(), rules.size());
     create_topic({}, 1);
@@ -118,18 +145,31 @@ void KafkaAdmin::set_password(const std::string& user, const std::string& passwo
     create_topic({}, 1);
 }
 
-int KafkaAdmin::partitions(const std::string& topic) {
+void KafkaAdmin::visit_metadata(const std::string& topic,
+                                const std::function<void(const rd_kafka_metadata_topic&)>& visit) {
     auto* handle = rd_kafka_topic_new(client_.get(), topic.c_str(), nullptr);
     const rd_kafka_metadata_t* metadata = nullptr;
-    int count = 0;
     if (rd_kafka_metadata(client_.get(), 0, handle, &metadata, 5000) == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        count = metadata->topics->partition_cnt;
-        for (const auto& partition : std::span{metadata->topics->partitions, static_cast<std::size_t>(count)}) {
-            if (partition.leader < 0) count = 0;
-        }
+        visit(*metadata->topics);
         rd_kafka_metadata_destroy(metadata);
     }
     rd_kafka_topic_destroy(handle);
+}
+
+int KafkaAdmin::partitions(const std::string& topic) {
+    int count = 0;
+    visit_metadata(topic, [&](const rd_kafka_metadata_topic& found) {
+        const std::span all{found.partitions, static_cast<std::size_t>(found.partition_cnt)};
+        if (std::ranges::all_of(all, [](const auto& one) { return one.leader >= 0; })) count = found.partition_cnt;
+    });
+    return count;
+}
+
+int KafkaAdmin::replicas(const std::string& topic) {
+    int count = 0;
+    visit_metadata(topic, [&](const rd_kafka_metadata_topic& found) {
+        if (found.partition_cnt > 0) count = found.partitions->replica_cnt;
+    });
     return count;
 }
 

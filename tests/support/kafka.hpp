@@ -35,6 +35,12 @@ public:
     void configure(const std::string& topic, const std::string& name, const std::string& value);
     /// Denies everyone the operation, or lifts that.
     void forbid(const std::string& topic, rd_kafka_AclOperation_t operation, bool forbidden);
+    /// The same for the transactional ids that start with `prefix`.
+    void forbid_transactions(const std::string& prefix, bool forbidden);
+    /// The value in force. Empty if the topic does not exist.
+    std::string setting(const std::string& topic, const std::string& name);
+    /// The number of replicas of its first partition.
+    int replicas(const std::string& topic);
     void set_password(const std::string& user, const std::string& password);
     /// 0 if it does not exist or a partition has no leader.
     int partitions(const std::string& topic);
@@ -42,7 +48,12 @@ public:
     std::int64_t size(const std::string& topic);
 
 private:
-    void request(const std::function<void(rd_kafka_queue_t*)>& send);
+    void request(const std::function<void(rd_kafka_queue_t*)>& send,
+                 const std::function<void(rd_kafka_event_t*)>& read = {});
+    void deny(rd_kafka_ResourceType_t type, const std::string& name, rd_kafka_ResourcePatternType_t pattern,
+              rd_kafka_AclOperation_t operation, bool denied);
+    /// Not called if there is no answer.
+    void visit_metadata(const std::string& topic, const std::function<void(const rd_kafka_metadata_topic&)>& visit);
 
     KafkaHandle client_;
 };

@@ -48,18 +48,19 @@ struct Stream {
 
     [[nodiscard]] bool wants_input() const { return !ended && chunks.size() < 256; }
 
-    void receive(std::chrono::microseconds delay) {
-        if (!wants_input()) return;
+    /// True if a piece came.
+    bool receive(std::chrono::microseconds delay) {
+        if (!wants_input()) return false;
         std::array<char, 65536> buffer;
         const auto size = recv(from, buffer.data(), buffer.size(), MSG_DONTWAIT);
         if (size > 0)
             chunks.emplace_back(steady_clock::now() + delay, std::string(buffer.data(), buffer.data() + size));
         ended = size == 0 || (size < 0 && errno != EAGAIN);
+        return size > 0;
     }
 
     /// False once it is over.
-    bool move(std::chrono::microseconds delay) {
-        receive(delay);
+    bool forward() {
         while (!chunks.empty() && chunks.front().first <= steady_clock::now()) {
             auto& bytes = chunks.front().second;
             const auto size = send(to, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -88,8 +89,9 @@ struct Link {
     /// False once it is over. A server drops the unread requests of a connection that closes, so one that was held
     /// stays open for a while after its client has gone.
     bool move(std::chrono::microseconds delay) {
-        const bool requesting = up.move({});
-        const bool answering = down.move(delay);
+        down.receive(delay);
+        const bool requesting = up.forward();
+        const bool answering = down.forward();
         if (steady_clock::now() >= kept_until) return requesting && answering;
         if (!answering) down.chunks.clear();
         return !down.ended;
@@ -101,12 +103,14 @@ struct Link {
     int cuts;
     int holds;
     steady_clock::time_point kept_until{};
+    /// If the tap has cut it off: how many releases there had been.
+    int tapped_at = -1;
 };
 
 }  // namespace
 
-Proxy::Proxy(int target, int port)
-    : listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)}, target_{target} {
+Proxy::Proxy(int target, int port, Tap tap)
+    : listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)}, tap_{std::move(tap)}, target_{target} {
     enable(listener_, SOL_SOCKET, SO_REUSEADDR);
     auto address = socket_address(port);
     socklen_t size = sizeof address.ip;
@@ -125,7 +129,9 @@ Proxy::~Proxy() {
 void Proxy::serve(const std::stop_token& stop) {
     std::list<Link> links;
     const auto flows = [&](const Link& link) { return !black_hole_ && link.silences == silences_; };
-    const auto is_held = [&](const Link& link) { return holds_ > std::max<int>(link.holds, released_); };
+    const auto is_held = [&](const Link& link) {
+        return holds_ > std::max<int>(link.holds, released_) || link.tapped_at == releases_;
+    };
     while (!stop.stop_requested()) {
         std::vector<pollfd> watched{{listener_, POLLIN, 0}};
         bool waiting = false;
@@ -147,8 +153,12 @@ void Proxy::serve(const std::stop_token& stop) {
         std::size_t held = 0;
         links.remove_if([&](Link& link) {
             if (link.cuts != cuts_) return true;
-            if (!is_held(link)) return flows(link) && !link.move(delay_);
-            link.up.receive({});
+            if (!is_held(link) && !flows(link)) return false;
+            if (link.up.receive({}) && tap_ && tap_(link.up.chunks.back().second)) {
+                link.tapped_at = releases_;
+                shutdown(link.up.from, SHUT_RDWR);
+            }
+            if (!is_held(link)) return !link.move(delay_);
             link.kept_until = steady_clock::now() + std::chrono::seconds{3};
             for (const auto& [at, bytes] : link.up.chunks) held += bytes.size();
             return false;

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
+#include <string_view>
 #include <thread>
 
 namespace support {
@@ -9,8 +11,12 @@ namespace support {
 /// A TCP proxy between two loopback ports, to put faults in between.
 class Proxy {
 public:
+    /// Sees each piece that a client sends, on the proxy's thread. If it returns true, the client is cut off and that
+    /// piece is held until `release`.
+    using Tap = std::function<bool(std::string_view)>;
+
     /// Listens on `port`, or on a free one.
-    explicit Proxy(int target, int port = 0);
+    explicit Proxy(int target, int port = 0, Tap tap = {});
     Proxy(const Proxy&) = delete;
     Proxy& operator=(const Proxy&) = delete;
     ~Proxy();
@@ -27,7 +33,10 @@ public:
     /// How many bytes are being held.
     [[nodiscard]] std::size_t held() const { return held_; }
     /// Delivers what was held, late.
-    void release() { released_ = holds_.load(); }
+    void release() {
+        released_ = holds_.load();
+        ++releases_;
+    }
     /// Closes the present connections.
     void cut() { ++cuts_; }
     /// For new connections.
@@ -40,12 +49,14 @@ private:
 
     int listener_;
     int port_;
+    Tap tap_;
     std::atomic<int> target_;
     std::atomic<bool> black_hole_ = false;
     std::atomic<int> silences_ = 0;
     std::atomic<int> cuts_ = 0;
     std::atomic<int> holds_ = 0;
     std::atomic<int> released_ = 0;
+    std::atomic<int> releases_ = 0;
     std::atomic<std::size_t> held_ = 0;
     std::atomic<std::chrono::microseconds> delay_{};
     std::jthread thread_;

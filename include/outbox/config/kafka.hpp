@@ -14,6 +14,9 @@ inline Factory<Publisher> kafka() {
                 section.read("settings", options.settings);
                 section.read("topic_timeout", options.topic_timeout);
                 section.read("transactions_topic", options.transactions_topic);
+                section.read_choice(
+                    "fencing", options.fencing,
+                    {{"compacted", KafkaFencing::compacted}, {"all", KafkaFencing::all}, {"off", KafkaFencing::off}});
                 return [options] { return std::make_shared<KafkaPublisher>(options); };
             }};
 }

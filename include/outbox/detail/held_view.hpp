@@ -89,7 +89,7 @@ public:
         holds_.push_back(std::move(hold));
     }
 
-    void release(const Entry& entry) { releases_.push_back({entry.position, entry.lane}); }
+    void release(Release delivered) { releases_.push_back(delivered); }
 
     /// Held entries went to the session. A lane that went whole is *flowing*: its log entries may
     /// follow directly, which lets a busy lane leave the held set.

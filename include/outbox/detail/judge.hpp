@@ -38,7 +38,9 @@ public:
                 parking_.parked(entry.topic) ||
                 (attempts == 0 && parking_.count_rejection(entry) > options_.park_after_rejections);
             if (!topic_at_fault) return kill(entry, attempts + 1, reason);
-            park(entry.topic, "it rejects message after message: " + reason);
+            mark_parked(entry.topic, cat(Parking::rejecting, ": ", reason));
+            // A first rejection is no failed probe: the messages behind it have not been tried, and may be good.
+            if (attempts > 0) parking_.put_off_probe(entry.topic, context_.now());
         } else if (attempts + 1 >= options_.max_attempts) {
             return kill(entry, attempts + 1, reason);
         }
@@ -55,9 +57,14 @@ public:
     }
 
     void park(std::string_view topic, std::string_view reason) {
-        if (!parking_.park(topic, reason, context_.now())) return;
-        context_.observer().on_parked(reader_, topic, true);
-        context_.log.error(reader_.label() + " parked a topic", cat(quote(topic), ": ", reason));
+        mark_parked(topic, reason);
+        parking_.put_off_probe(topic, context_.now());
+    }
+
+    /// The destination took the entry.
+    void note_delivery(const Entry& entry) {
+        parking_.note_delivery(entry);
+        acquit(entry.topic);
     }
 
     /// The topic took a message, or has none left to probe with.
@@ -68,6 +75,12 @@ public:
     }
 
 private:
+    void mark_parked(std::string_view topic, std::string_view reason) {
+        if (!parking_.park(topic, reason)) return;
+        context_.observer().on_parked(reader_, topic, true);
+        context_.log.error(reader_.label() + " parked a topic", cat(quote(topic), ": ", reason));
+    }
+
     static std::string describe(const Entry& entry) { return cat(entry.id.text(), " on topic ", quote(entry.topic)); }
 
     Context& context_;

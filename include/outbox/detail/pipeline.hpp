@@ -5,6 +5,7 @@
 #include <outbox/detail/flights.hpp>
 #include <outbox/detail/held_view.hpp>
 #include <outbox/detail/judge.hpp>
+#include <outbox/detail/staged.hpp>
 #include <outbox/publisher.hpp>
 
 #include <algorithm>
@@ -12,7 +13,6 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <unordered_set>
@@ -32,8 +32,6 @@ public:
         /// Failures of single messages or topics.
         std::size_t refused = 0;
         std::string outage;
-        /// Parked topics that rejected a message.
-        std::set<std::string> hopeless;
     };
 
     /// What the relay asks the store on the pipeline's behalf, and only when a message has to wait.
@@ -55,6 +53,7 @@ public:
     /// What has been read, finished or not.
     [[nodiscard]] const Cursor& cursor() const { return cursor_; }
     [[nodiscard]] const Flights& flights() const { return flights_; }
+    [[nodiscard]] bool has_staged() const { return !staged_.empty(); }
     [[nodiscard]] HeldView& held() { return held_; }
     [[nodiscard]] Deferrals& deferred() { return deferred_; }
 
@@ -86,8 +85,7 @@ public:
     std::span<const Entry> admit(Page page, std::size_t bytes, std::span<const LaneId> held_lanes, TimePoint now) {
         std::erase_if(page.entries, [&](const Entry& entry) {
             const bool blocked = held_.blocks(entry, held_lanes);
-            if (!blocked && !judge_.parking().parked(entry.topic) && !deferred_.covers(entry))
-                return !decodes(entry, 0);
+            if (!blocked && !deferred_.covers(entry) && topic_may_take(entry)) return !decodes(entry, 0);
             if (!defer(entry, blocked)) hold(entry, {entry.position, entry.lane});
             return true;
         });
@@ -127,14 +125,19 @@ public:
         for (const auto& result : results) {
             const Entry& entry = *result.entry;
             const auto origin = flights_.answer(&entry);
+            if (result.outcome == Outcome::staged) {
+                judge_.note_delivery(entry);
+                staged_.add(entry, origin.held);
+                continue;
+            }
             if (origin.held) held_.answered(entry.topic);
             if (result.outcome == Outcome::delivered) {
                 ++tally.delivered;
-                judge_.acquit(entry.topic);
-                if (origin.held) held_.release(entry);
+                judge_.note_delivery(entry);
+                if (origin.held) held_.release({entry.position, entry.lane});
             } else if (result.outcome != Outcome::unavailable && result.outcome != Outcome::skipped) {
                 ++tally.refused;
-                settle_refusal(result, origin, tally);
+                settle_refusal(result, origin);
             } else {
                 if (result.outcome == Outcome::unavailable) ++tally.unavailable;
                 if (origin.held) continue;
@@ -149,6 +152,18 @@ public:
         return tally;
     }
 
+    /// Returns how many messages that delivers. If it did not commit, the relay must reload before it sends more.
+    std::size_t settle(const Settlement& settlement) {
+        const auto [from_log, from_held] = staged_.take(settlement.topic);
+        for (const auto& copy : from_held) {
+            held_.answered(settlement.topic);
+            if (settlement.committed) held_.release(copy);
+        }
+        if (settlement.committed) return from_log.size() + from_held.size();
+        unsent_.insert(unsent_.end(), from_log.begin(), from_log.end());
+        return 0;
+    }
+
     /// Frees the pages that are answered, after which their entries are gone. Returns when each was submitted.
     std::vector<TimePoint> sweep() { return flights_.sweep(); }
 
@@ -156,7 +171,7 @@ public:
     Change take_change() {
         Change change{.checkpoint = {.cursor = cursor_, .parked = judge_.parking().list()}};
         auto& open = change.checkpoint.cursor.open;
-        open = open | flights_.unanswered() | Ranges::of(unsent_);
+        open = open | flights_.unanswered() | staged_.positions() | Ranges::of(unsent_);
         if (!deferred_.empty()) open = open | deferred_.positions();
         room_.reset();
         held_.take(change);
@@ -173,13 +188,18 @@ public:
     }
 
 private:
-    void settle_refusal(const Result& result, Flights::Origin origin, Tally& tally) {
+    /// A topic that is parked for its rejections is still tried, as long as there is room to hold what it rejects.
+    bool topic_may_take(const Entry& entry) {
+        const auto& parking = judge_.parking();
+        return !parking.parked(entry.topic) || (!parking.blocks(entry.topic) && take_room(entry));
+    }
+
+    void settle_refusal(const Result& result, Flights::Origin origin) {
         const Entry& entry = *result.entry;
         const auto verdict = judge_.sentence(result, origin.attempts);
         const bool only_waits = result.outcome == Outcome::topic_unavailable && !origin.held;
         if (!only_waits || !defer(entry, held_.may_hold_lane_of(entry))) hold_failed(entry, verdict);
         if (result.outcome != Outcome::rejected || !judge_.parking().parked(entry.topic)) return;
-        tally.hopeless.emplace(entry.topic);
         // The messages that it is probed with may be bad themselves.
         probe_bytes_[std::string{entry.topic}] = most_probe_bytes;
         deferred_.retry(entry.topic);
@@ -248,6 +268,7 @@ private:
     Position last_held_;
     bool reread_ = false;
     Flights flights_;
+    Staged staged_;
     HeldView held_;
     Deferrals deferred_;
     /// What may still be copied before the next checkpoint. Absent until the store has been asked.

@@ -50,19 +50,19 @@ public:
 
     void hear(News news) { (news == News::log ? read_at_ : refresh_at_) = {}; }
 
-    /// The destination is out, and the run waits only for what is in flight.
+    /// The destination is out or has aborted a transaction, and the run waits only for what is in flight.
     [[nodiscard]] bool interrupted() const { return interrupted_; }
 
     /// Makes the next checkpoint due at once.
-    void hurry() { checkpointed_at_ = {}; }
+    void hurry() { checkpointed_at_ = commit_asked_at_ = {}; }
 
     /// Whether all that is due has been answered and stored.
     [[nodiscard]] bool idle() {
-        return caught_up_ && in_flight() == 0 && !dirty_ && now() < std::min({read_at_, held_at(), refresh_at_});
+        return caught_up_ && settled() && !dirty_ && now() < std::min({read_at_, held_at(), refresh_at_});
     }
 
     /// Since when the destination has owed an answer and given none.
-    [[nodiscard]] TimePoint waiting_since() const { return in_flight() > 0 || sealing_ ? progress_at_ : never; }
+    [[nodiscard]] TimePoint waiting_since() const { return !settled() || sealing_ ? progress_at_ : never; }
 
     /// Says when there is more to do, or nothing once the run is over and its progress stored.
     /// With `ending` it takes no more messages.
@@ -72,7 +72,8 @@ public:
         ending = ending || interrupted_;
         if (ending) crew_.session.wind_down();
         auto next = ending || sealing_ ? never : feed();
-        const bool over = ending && in_flight() == 0;
+        if (pipeline_.has_staged()) next = std::min(next, commit_staged(ending));
+        const bool over = ending && settled();
         if (sealing_ || (dirty_ && (over || now() >= checkpoint_at()))) {
             if (checkpoint(!over)) next = now();
         }
@@ -93,23 +94,40 @@ private:
     [[nodiscard]] TimePoint now() const { return crew_.context.now(); }
     [[nodiscard]] OutboxBackend& store() const { return *crew_.context.backend; }
     [[nodiscard]] std::size_t in_flight() const { return pipeline_.flights().count(); }
+    [[nodiscard]] bool settled() const { return in_flight() == 0 && !pipeline_.has_staged(); }
 
     void collect(bool ending) {
         const auto results = crew_.session.poll();
-        if (results.empty()) return;
-        const auto tally = pipeline_.settle(results, ending);
+        const auto settlements = crew_.session.take_settlements();
+        if (results.empty() && settlements.empty()) return;
+        const auto aborted = std::ranges::find(settlements, false, &Settlement::committed);
+        auto tally = pipeline_.settle(results, ending || aborted != settlements.end());
+        for (const auto& settlement : settlements) tally.delivered += pipeline_.settle(settlement);
         report_times(results);
-        for (const auto& topic : tally.hopeless) crew_.session.give_up(topic);
         dirty_ = true;
         progress_at_ = now();
         delivered_ += tally.delivered;
         if (!ledger_.transactional()) announce_deliveries();
         crew_.breaker.record(tally.delivered + tally.refused, tally.unavailable, now());
-        if (tally.unavailable == 0) {
-            if (!interrupted_) crew_.report({});
-        } else if (!std::exchange(interrupted_, true)) {
-            crew_.report("the destination is unavailable: " + tally.outage);
+        if (interrupted_) return;
+        std::string trouble;
+        if (tally.unavailable > 0) {
+            trouble = "the destination is unavailable: " + tally.outage;
+        } else if (aborted != settlements.end()) {
+            trouble = cat("a transaction on topic ", quote(aborted->topic),
+                          " did not commit, so its messages go again: ", printable(aborted->reason));
         }
+        interrupted_ = !trouble.empty();
+        crew_.report(trouble);
+    }
+
+    /// Has the session commit if it is time, and says when it is next.
+    TimePoint commit_staged(bool ending) {
+        if (ending || now() >= commit_asked_at_ + transaction_time()) {
+            crew_.session.commit_staged();
+            commit_asked_at_ = now();
+        }
+        return commit_asked_at_ + transaction_time();
     }
 
     void report_times(std::span<const Result> results) {
@@ -117,7 +135,7 @@ private:
         const auto at = now();
         ages_.clear();
         for (const auto& result : results) {
-            if (result.outcome != Outcome::delivered) continue;
+            if (result.outcome != Outcome::delivered && result.outcome != Outcome::staged) continue;
             ages_.push_back(
                 std::max(store_epoch_ + at.time_since_epoch() - result.entry->enqueued_at, Duration::zero()));
         }
@@ -227,10 +245,15 @@ private:
     }
 
     /// Consumers see a transaction only when it commits, so with no backlog that cannot wait for the interval.
+    [[nodiscard]] Duration transaction_time() const {
+        const auto interval = crew_.context.options.relay.checkpoint_interval;
+        return caught_up_ ? interval / 10 : interval;
+    }
+
     [[nodiscard]] TimePoint checkpoint_at() {
         if (pipeline_.held().uncommitted() >= most_uncommitted) return {};
-        const auto interval = crew_.context.options.relay.checkpoint_interval;
-        return checkpointed_at_ + (in_transaction_ && caught_up_ ? interval / 10 : interval);
+        return checkpointed_at_ +
+               (in_transaction_ ? transaction_time() : crew_.context.options.relay.checkpoint_interval);
     }
 
     /// False while a transaction is still committing.
@@ -279,6 +302,7 @@ private:
     TimePoint read_at_{};
     TimePoint refresh_at_{};
     TimePoint checkpointed_at_{};
+    TimePoint commit_asked_at_{};
     TimePoint progress_at_{};
     /// The store's time when this process's clock read zero.
     Timestamp store_epoch_{};
@@ -288,7 +312,7 @@ private:
     bool dirty_ = false;
     bool touches_held_ = false;
     bool caught_up_ = false;
-    /// The destination is out. Once the rest is answered, the run ends.
+    /// Some messages must be read again. Once the rest is answered, the run ends.
     bool interrupted_ = false;
     bool in_transaction_ = false;
     bool sealing_ = false;

@@ -4,6 +4,7 @@
 #include <outbox/time.hpp>
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
@@ -18,6 +19,16 @@ struct OAuthToken {
     std::map<std::string, std::string> extensions{};
 };
 
+/// Which topics are written in Kafka transactions, so that a record from an earlier owner of the route cannot land
+/// behind newer ones.
+enum class KafkaFencing : std::uint8_t {
+    /// Those that are compacted, or whose policy cannot be read.
+    compacted,
+    all,
+    /// None. A compacted topic can then end on an old value of a key.
+    off,
+};
+
 struct KafkaOptions {
     /// `host:port`, separated by commas.
     std::string brokers{};
@@ -26,7 +37,7 @@ struct KafkaOptions {
     /// Any librdkafka producer settings, such as TLS, SASL and compression. Those that would break a guarantee are
     /// refused.
     std::map<std::string, std::string> settings{};
-    /// For SASL PLAIN and SCRAM. Called for each new producer, and a failed login makes a new one.
+    /// For SASL PLAIN and SCRAM. Called for each new client, and again after a failed login.
     CredentialProvider credentials{};
     /// For SASL OAUTHBEARER. Called on a thread of librdkafka's, at the start and before each token expires.
     std::function<OAuthToken()> token_provider{};
@@ -35,6 +46,8 @@ struct KafkaOptions {
     Duration topic_timeout = std::chrono::seconds{8};
     /// Exactly-once: the compacted topic where each transaction leaves its token. Created if it is missing.
     std::string transactions_topic = "outbox.transactions";
+    /// A route with `exactly_once` is always fenced.
+    KafkaFencing fencing = KafkaFencing::compacted;
 };
 
 }  // namespace outbox

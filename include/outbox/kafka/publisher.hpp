@@ -17,6 +17,7 @@ public:
 
     [[nodiscard]] std::string kind() const override { return "kafka"; }
     [[nodiscard]] bool transactional() const override { return true; }
+    void validate_for_transactions() const override;
     [[nodiscard]] std::vector<Finding> examine(std::span<const std::string> topics) const override;
     std::unique_ptr<Session> open(const SessionContext& context) override;
 

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "channel.hpp"
+#include "receipt.hpp"
+#include "task.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace outbox::kafka {
+
+/// Sends every topic of a route in one transaction at a time, with a token by which a later owner can tell whether
+/// it committed. A failure aborts the transaction, and the relay sends it all again after `recover`.
+class ExactlyOnceChannel final : public Channel, public Transactions {
+public:
+    explicit ExactlyOnceChannel(const Surroundings& surroundings);
+    ~ExactlyOnceChannel() override;
+
+    void poll(std::vector<Result>& results) override;
+    void request_stop() override;
+
+    std::optional<bool> recover(std::string_view receipt) override;
+    std::optional<std::string> seal() override;
+    bool commit() override;
+    [[nodiscard]] bool aborted() const override { return aborted_; }
+
+private:
+    void advance() override;
+    void take_token(std::vector<Result>& results);
+    void forget_transaction();
+    std::optional<bool> await_job();
+
+    const KafkaOptions& options_;
+    const SessionContext& context_;
+    bool in_transaction_ = false;
+    bool aborted_ = false;
+    /// The transaction has committed, and the producer is being replaced before the next.
+    bool renewing_ = false;
+    /// The record that seals a transaction, while there is one, and then where it went.
+    std::optional<Entry> token_;
+    std::optional<Receipt> receipt_;
+    const std::string token_key_;
+    bool topic_checked_ = false;
+    Task task_;
+};
+
+}  // namespace outbox::kafka

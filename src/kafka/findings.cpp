@@ -1,0 +1,76 @@
+#include "findings.hpp"
+
+#include "admin.hpp"
+#include "client.hpp"
+#include "transactions.hpp"
+
+#include <algorithm>
+
+namespace outbox::kafka {
+namespace {
+
+/// Tries a transactional id that no relay has, so none is fenced.
+bool may_fence(const KafkaOptions& options) {
+    const Client client{RD_KAFKA_PRODUCER, options,
+                        fenced_settings(producer_settings(options), {.route = "doctor"}, "check"), nullptr};
+    rd_kafka_error_destroy(rd_kafka_init_transactions(client.get(), 5000));
+    return !transactions_are_forbidden(client.get());
+}
+
+void examine_fencing(const KafkaOptions& options, const Client& client, std::span<const std::string> names,
+                     std::vector<Finding>& findings) {
+    if (names.empty()) return;
+    std::optional<bool> allowed;
+    for (const auto& topic : describe_topics(client.get(), names, {})) {
+        const auto need = need_to_fence(options.fencing, topic.facts.policy);
+        if (need == FenceNeed::none) continue;
+        if (!allowed) allowed = may_fence(options);
+        if (!*allowed) findings.push_back({"fencing", why_unfenced(topic.name, need)});
+    }
+}
+
+}  // namespace
+
+FenceNeed need_to_fence(KafkaFencing fencing, CleanupPolicy policy) {
+    if (fencing == KafkaFencing::off) return FenceNeed::none;
+    if (fencing == KafkaFencing::all || policy == CleanupPolicy::compacted) return FenceNeed::required;
+    return policy == CleanupPolicy::unreadable ? FenceNeed::if_allowed : FenceNeed::none;
+}
+
+std::string why_unfenced(const std::string& name, FenceNeed need) {
+    if (need == FenceNeed::required) {
+        return detail::cat("topic ", name, " must be fenced, and this login may not have transactions: grant it ",
+                           right_to_fence,
+                           ", or set kafka.fencing to off and accept that a key can end on an old value");
+    }
+    return detail::cat("topic ", name,
+                       " is not fenced, so if it is compacted a key can end on an old value: grant this ",
+                       "login DescribeConfigs on the topic, and for a compacted one also ", right_to_fence);
+}
+
+/// Asks for every topic, since asking for one by name can create it.
+std::vector<Finding> examine_topics(const KafkaOptions& options, std::span<const std::string> topics) {
+    const Client client{RD_KAFKA_PRODUCER, options, producer_settings(options), nullptr};
+    const rd_kafka_metadata_t* answer = nullptr;
+    if (const auto error = rd_kafka_metadata(client.get(), 1, nullptr, &answer, 5000)) {
+        return {{"destination", detail::cat("Kafka does not answer (", rd_kafka_err2str(error),
+                                            "): check brokers, TLS and the login")}};
+    }
+    const Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> owner{answer};
+    const std::span known{answer->topics, static_cast<std::size_t>(answer->topic_cnt)};
+    std::vector<Finding> findings;
+    std::vector<std::string> present;
+    for (const auto& topic : topics) {
+        const auto name = name_in_kafka(options, topic);
+        if (std::ranges::any_of(known, [&](const auto& one) { return one.topic == name; })) {
+            present.push_back(name);
+        } else {
+            findings.push_back({"topic", detail::cat("Kafka has no topic ", name,
+                                                     " that this login may see: create it, or grant access")});
+        }
+    }
+    examine_fencing(options, client, present, findings);
+    return findings;
+}
+
+}  // namespace outbox::kafka

@@ -1,0 +1,73 @@
+#include "topic_limits.hpp"
+
+#include <outbox/detail/text.hpp>
+#include <outbox/headers.hpp>
+
+#include <algorithm>
+#include <bit>
+
+namespace outbox::kafka {
+namespace {
+
+constexpr std::size_t batch_header_bytes = 61;
+/// No less than what `bytes_in_kafka` adds to an entry's size.
+constexpr std::size_t most_framing_bytes = 160;
+
+/// A length is a zigzag varint.
+std::size_t with_length(std::size_t size) {
+    return size + (std::max<std::size_t>(std::bit_width(2 * size), 1) + 6) / 7;
+}
+
+std::size_t field_bytes(std::optional<std::string_view> value) { return with_length(value.value_or("").size()); }
+
+bool exceeds(const Entry& entry, std::size_t limit) {
+    return entry.size() + most_framing_bytes > limit && bytes_in_kafka(entry) > limit;
+}
+
+}  // namespace
+
+std::size_t bytes_in_kafka(const Entry& entry) {
+    // The attributes, the timestamp and the offset take a byte each.
+    std::size_t record = 3 + field_bytes(entry.key) + field_bytes(entry.payload) + field_bytes("id") + with_length(36);
+    std::size_t headers = 1;
+    for_each_header(entry.headers, [&](std::string_view name, std::optional<std::string_view> value) {
+        record += field_bytes(name) + field_bytes(value);
+        ++headers;
+    });
+    return batch_header_bytes + with_length(record + with_length(headers) - headers);
+}
+
+bool TopicLimits::doubts(const Entry& entry) const {
+    return (!entry.key && (refused_keyless_ || facts_.policy == CleanupPolicy::compacted)) ||
+           exceeds(entry, std::min(facts_.max_bytes, refused_bytes_ - 1));
+}
+
+std::optional<std::string> TopicLimits::breach(const Entry& entry) const {
+    if (!entry.key && facts_.policy == CleanupPolicy::compacted) return "it has no key, and its topic is compacted";
+    if (compressed_ || !exceeds(entry, facts_.max_bytes)) return std::nullopt;
+    return detail::cat("it is too large: ", bytes_in_kafka(entry), " bytes, and its topic's max.message.bytes is ",
+                       facts_.max_bytes);
+}
+
+std::optional<std::string> TopicLimits::rejection(const Entry& entry, Cutoff submitted_at) const {
+    if (facts_.as_of >= submitted_at) {
+        if (auto why = breach(entry)) return why;
+    }
+    if (compressed_ || refused_at_ < submitted_at || !exceeds(entry, refused_bytes_ - 1)) return std::nullopt;
+    return detail::cat("it is too large: ", bytes_in_kafka(entry), " bytes, and the broker has refused ",
+                       refused_bytes_);
+}
+
+void TopicLimits::note_too_large(const Entry& entry, Cutoff now) {
+    const auto bytes = bytes_in_kafka(entry);
+    if (bytes > refused_bytes_) return;
+    refused_bytes_ = bytes;
+    refused_at_ = now;
+}
+
+void TopicLimits::note_accepted(const Entry& entry) {
+    if (!entry.key) refused_keyless_ = false;
+    if (!compressed_ && exceeds(entry, refused_bytes_ - 1)) refused_bytes_ = unlimited;
+}
+
+}  // namespace outbox::kafka
