@@ -1,13 +1,26 @@
 #pragma once
 
-#include <atomic>
-#include <cstddef>
-#include <map>
 #include <outbox/credentials.hpp>
+
+#include <libpq-fe.h>
+
+#include <map>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace outbox::postgres {
+
+/// One place to connect to. An empty part is left to libpq.
+struct Endpoint {
+    std::string host;
+    std::string ip;
+    std::string port;
+
+    friend bool operator==(const Endpoint&, const Endpoint&) = default;
+};
 
 /// A connection string, parsed, with our defaults filled in. Thread-safe.
 class Address {
@@ -17,16 +30,22 @@ public:
     /// Throws `ConfigError` naming `field`, and never quoting `url`, which may hold a password.
     Address(const std::string& url, std::string_view field);
 
-    [[nodiscard]] std::size_t rotation() const { return rotations_; }
-    [[nodiscard]] Settings settings(std::size_t rotations, const CredentialProvider& credentials) const;
+    [[nodiscard]] Settings settings(const CredentialProvider& credentials) const;
 
-    /// Puts another host first. A non-blocking libpq would wait on a silent host for ever, and never try the next.
-    /// Attempts that failed on the same host rotate it only once.
-    void rotate(std::size_t from) { rotations_.compare_exchange_strong(from, from + 1); }
+    /// `settings` with the endpoints that were ever silent put last, and those in `left_out` removed. Absent if that
+    /// leaves none. Once an endpoint has been silent, this looks the host names up.
+    [[nodiscard]] std::optional<Settings> ordered(Settings settings, const std::vector<Endpoint>& left_out) const;
+
+    /// Notes and returns the endpoint on which an unfinished connection is waiting.
+    Endpoint note_silence(PGconn* connection);
 
 private:
     Settings settings_;
-    std::atomic<std::size_t> rotations_ = 0;
+    mutable std::mutex mutex_;
+    /// The URL's hosts, as libpq completed them from the environment and the service file.
+    std::vector<Endpoint> listed_;
+    /// The latest is last.
+    std::vector<Endpoint> silent_;
 };
 
 }  // namespace outbox::postgres

@@ -13,25 +13,57 @@ namespace {
 
 using std::chrono::steady_clock;
 
+template <class Failure = StoreError>
 [[noreturn]] void fail(std::string text) {
     std::ranges::replace_if(text, [](char c) { return c == '\n' || c == '\t'; }, ' ');
     text.erase(text.find_last_not_of(' ') + 1);
-    throw StoreError{"PostgreSQL: " + detail::printable(text)};
+    throw Failure{"PostgreSQL: " + detail::printable(text)};
 }
 
 /// Only the primary message: the detail of an error can quote a row.
 void check_result(const PGresult* result) {
     if (PQresultStatus(result) != PGRES_FATAL_ERROR) return;
     const char* primary = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-    fail(primary != nullptr ? primary : PQresultErrorMessage(result));
+    const char* code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    if (primary == nullptr || code == nullptr) fail(PQresultErrorMessage(result));
+    const std::string_view state = code;
+    if (state == "55P03" || state == "40P01") fail<LockUnavailable>(primary);
+    if (state == "42501") fail<Forbidden>(primary);
+    fail(primary);
 }
+
+std::string in_milliseconds(Duration time) { return std::to_string(time / std::chrono::milliseconds{1}); }
 
 }  // namespace
 
 Connection::Connection(Address& address, const PostgresOptions& options, const std::stop_token& stop)
-    : timeout_{options.timeout} {
-    const auto rotation = address.rotation();
-    const auto settings = address.settings(rotation, options.credentials);
+    : timeout_{options.timeout}, commit_{detail::cat("COMMIT /* outbox waits ", in_milliseconds(timeout_), " ms */")} {
+    connect(address, options, stop);
+    check(PQsetnonblocking(handle_.get(), 1) == 0);
+    const auto facts = script("SELECT pg_backend_pid(), current_setting('synchronous_standby_names')", stop);
+    auto row = facts.only();
+    // A pooler makes up the process id that it gives at login.
+    pooled_ = row.text() != std::to_string(PQbackendPID(handle_.get()));
+    if (!row.text().empty()) end_abandoned_commits(stop);
+    // Having once freed a block this large, glibc keeps such blocks for reuse. Otherwise the server would take the
+    // memory for each packed page from the kernel afresh, which adds half to the cost of a read.
+    script("SELECT octet_length(repeat(repeat(' ', 4096), 1024))", stop);
+}
+
+/// libpq goes on to the next address when one refuses. Used without blocking, it would wait on a silent one for ever.
+void Connection::connect(Address& address, const PostgresOptions& options, const std::stop_token& stop) {
+    std::vector<Endpoint> silent;
+    const auto given = address.settings(options.credentials);
+    while (const auto settings = address.ordered(given, silent)) {
+        if (try_connect(*settings, steady_clock::now() + options.connect_timeout, stop)) return;
+        auto endpoint = address.note_silence(handle_.get());
+        if (std::ranges::count(silent, endpoint) > 0) break;
+        silent.push_back(std::move(endpoint));
+    }
+    fail(detail::cat("no connection to ", PQhost(handle_.get()), " within connect_timeout"));
+}
+
+bool Connection::try_connect(const Address::Settings& settings, Cutoff deadline, const std::stop_token& stop) {
     std::vector<const char*> keys;
     std::vector<const char*> values;
     for (const auto& [key, value] : settings) {
@@ -41,24 +73,26 @@ Connection::Connection(Address& address, const PostgresOptions& options, const s
     keys.push_back(nullptr);
     values.push_back(nullptr);
 
-    const auto deadline = steady_clock::now() + options.connect_timeout;
     handle_.reset(PQconnectStartParams(keys.data(), values.data(), 0));
     check(PQstatus(handle_.get()) != CONNECTION_BAD);
-    PQsetNoticeProcessor(handle_.get(), [](void*, const char*) {}, nullptr);
+    standby_.watch(handle_.get());
     for (auto state = PGRES_POLLING_WRITING; state != PGRES_POLLING_OK; state = PQconnectPoll(handle_.get())) {
         check(state != PGRES_POLLING_FAILED);
-        if (waiter_.wait(PQsocket(handle_.get()), state == PGRES_POLLING_READING ? POLLIN : POLLOUT, deadline, stop)) {
-            continue;
-        }
-        address.rotate(rotation);
-        fail(detail::cat("no connection to ", PQhost(handle_.get()), " within connect_timeout"));
+        const short event = state == PGRES_POLLING_READING ? POLLIN : POLLOUT;
+        if (!waiter_.wait(PQsocket(handle_.get()), event, deadline, stop)) return false;
     }
-    check(PQsetnonblocking(handle_.get(), 1) == 0);
-    // A pooler makes up the process id that it gives at login.
-    pooled_ = script("SELECT pg_backend_pid()", stop).only().text() != std::to_string(PQbackendPID(handle_.get()));
-    // Having once freed a block this large, glibc keeps such blocks for reuse. Otherwise the server would take the
-    // memory for each packed page from the kernel afresh, which adds half to the cost of a read.
-    script("SELECT octet_length(repeat(repeat(' ', 4096), 1024))", stop);
+    return true;
+}
+
+/// A commit that waits for a synchronous standby heeds neither the statement timeout nor its client's going. Each one
+/// that we gave up on would keep a server process and its locks until the standby is back.
+void Connection::end_abandoned_commits(const std::stop_token& stop) {
+    const std::array find{Query{std::string{sql::abandoned_commits}, {commit_, timeout_.count()}}};
+    const auto processes = run(find, stop).front().map([](Row& row) { return row.number(); });
+    if (processes.empty()) return;
+    run(std::array{Query{"SELECT pg_terminate_backend(pid::integer) FROM unnest($1) AS pid",
+                         {Value::array(processes)}}},
+        stop);
 }
 
 std::vector<Rows> Connection::run(std::span<const Query> queries, const std::stop_token& stop) {
@@ -72,12 +106,12 @@ std::vector<Rows> Connection::run(std::span<const Query> queries, const std::sto
         sent += 1 + prepared_.size() - known;
     };
     send_counted({"BEGIN ISOLATION LEVEL READ COMMITTED"});
-    send_counted({std::string{sql::settings}, {std::to_string(timeout_ / std::chrono::milliseconds{1})}});
+    send_counted({std::string{sql::settings}, {in_milliseconds(timeout_)}});
     for (const auto& query : queries) {
         send_counted(query);
         wanted.push_back(sent - 1);
     }
-    send_counted({"COMMIT"});
+    send_counted({commit_});
     check(PQpipelineSync(handle_.get()) == 1);
     const auto all = receive(stop);
     check(PQexitPipelineMode(handle_.get()) == 1);
@@ -136,6 +170,7 @@ std::vector<Rows> Connection::receive(const std::stop_token& stop) {
             const std::shared_ptr<PGresult> result{PQgetResult(connection), PQclear};
             if (result) check_result(result.get());
             check(PQstatus(connection) == CONNECTION_OK);
+            if (standby_.missed()) fail(std::string{StandbyWatch::complaint});
             if (pipelined ? result && PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC : !result) return results;
             if (result) results.push_back({result});
         }

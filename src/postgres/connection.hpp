@@ -1,6 +1,7 @@
 #pragma once
 
 #include "address.hpp"
+#include "standby_watch.hpp"
 #include "values.hpp"
 
 #include <outbox/detail/socket_waiter.hpp>
@@ -22,6 +23,18 @@ struct Query {
     std::vector<Value> values{};
 };
 
+/// A statement gave up waiting for a lock, or was chosen to end a deadlock.
+class LockUnavailable : public StoreError {
+public:
+    using StoreError::StoreError;
+};
+
+/// The role lacks a right.
+class Forbidden : public StoreError {
+public:
+    using StoreError::StoreError;
+};
+
 /// A libpq connection whose every wait has a limit and ends on a stop request. Calls throw `StoreError`,
 /// after which it must be dropped.
 class Connection {
@@ -35,6 +48,9 @@ public:
     /// Runs statements without parameters, and returns the last result, as text. A transaction may stay open.
     Rows script(const std::string& sql, const std::stop_token& stop);
 
+    /// Commits the transaction that a script left open.
+    void commit(const std::stop_token& stop) { script(commit_, stop); }
+
     /// The payloads of the notifications that have come, waiting up to `deadline` for the first.
     std::vector<std::string> notifications(Cutoff deadline, const std::stop_token& stop);
 
@@ -46,12 +62,19 @@ public:
     [[nodiscard]] int server_version() const { return PQserverVersion(handle_.get()); }
 
 private:
+    void connect(Address& address, const PostgresOptions& options, const std::stop_token& stop);
+    /// False if a server stayed silent until the deadline.
+    bool try_connect(const Address::Settings& settings, Cutoff deadline, const std::stop_token& stop);
+    void end_abandoned_commits(const std::stop_token& stop);
     void send(const Query& query);
     std::vector<Rows> receive(const std::stop_token& stop);
     void check(bool succeeded) const;
 
     Duration timeout_;
+    /// Its text tells our commits, and their timeout, from others on the server.
+    std::string commit_;
     detail::SocketWaiter waiter_;
+    StandbyWatch standby_;
     std::unique_ptr<PGconn, decltype(&PQfinish)> handle_{nullptr, PQfinish};
     bool pooled_ = true;
     /// Statement names by their SQL. Empty behind a pooler, where the session is not ours.

@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 
+#include "standby_watch.hpp"
 #include "user_side.hpp"
 
 #include <outbox/detail/current_error.hpp>
@@ -20,6 +21,8 @@
 namespace outbox {
 namespace {
 
+constexpr std::string_view hear_warnings = "set_config('client_min_messages', 'warning', true)";
+
 std::string connection_string(const postgres::Address::Settings& settings) {
     std::string text;
     for (const auto& [key, value] : settings) {
@@ -34,12 +37,26 @@ std::string connection_string(const postgres::Address::Settings& settings) {
 
 struct PostgresInbox::Parts {
     struct Link {
+        explicit Link(const std::string& settings) : connection{watched(pqxx::connection{settings})} {}
+
+        pqxx::connection watched(pqxx::connection opened) {
+            auto* handle = std::move(opened).release_raw_connection();
+            standby.watch(static_cast<PGconn*>(handle));
+            return pqxx::connection::seize_raw_connection(handle);
+        }
+
+        void commit(pqxx::work& transaction) {
+            transaction.commit();
+            if (standby.missed()) throw Unavailable{detail::cat("PostgreSQL: ", postgres::StandbyWatch::complaint)};
+        }
+
         /// An idle connection has nothing to say, unless it is being closed.
         [[nodiscard]] bool usable() const {
             pollfd socket{connection.sock(), POLLIN, 0};
             return poll(&socket, 1, 0) == 0;
         }
 
+        postgres::StandbyWatch standby;
         pqxx::connection connection;
     };
 
@@ -49,7 +66,7 @@ struct PostgresInbox::Parts {
 
     [[nodiscard]] std::unique_ptr<Link> connect() const {
         using std::chrono::ceil;
-        auto settings = address.settings(0, options.credentials);
+        auto settings = address.settings(options.credentials);
         // A handler's statements may take as long as they like, but a server that is gone must not.
         settings.try_emplace("connect_timeout",
                              std::to_string(ceil<std::chrono::seconds>(options.connect_timeout).count()));
@@ -57,7 +74,7 @@ struct PostgresInbox::Parts {
                              std::to_string(ceil<std::chrono::milliseconds>(options.timeout).count()));
         settings.try_emplace("keepalives_idle", "5");
         settings.try_emplace("keepalives_interval", "2");
-        return std::make_unique<Link>(Link{pqxx::connection{connection_string(settings)}});
+        return std::make_unique<Link>(connection_string(settings));
     }
 
     bool transact(Link& link, const std::string& name, const std::string& id,
@@ -75,12 +92,12 @@ struct PostgresInbox::Parts {
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
         }
-        if (!first) return false;
+        if (!first) return await_standby(link, transaction), false;
         try {
             effects(transaction);
             // After an error that the handler swallowed, a commit would roll back and yet report success.
-            transaction.exec("SELECT");
-            transaction.commit();
+            transaction.exec(detail::cat("SELECT ", hear_warnings));
+            link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             // A data exception quotes the value even in its first line.
             const std::string state{error.sqlstate()};
@@ -88,6 +105,19 @@ struct PostgresInbox::Parts {
                              (state.starts_with("22") ? "data exception " + state : primary_message(error))};
         }
         return true;
+    }
+
+    /// The first one's commit may be visible without having reached a synchronous standby. Any later write waits for
+    /// that.
+    void await_standby(Link& link, pqxx::work& transaction) const {
+        try {
+            transaction.exec(
+                detail::cat("SELECT ", hear_warnings, ", setval('", detail::quoted_schema(options.schema),
+                            ".checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''"));
+            link.commit(transaction);
+        } catch (const pqxx::sql_error& error) {
+            throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
+        }
     }
 
     /// The lines after the first can quote a row, and a reason is logged.
