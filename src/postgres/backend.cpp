@@ -72,10 +72,21 @@ PostgresBackend::PostgresBackend(PostgresOptions options) : parts_{std::make_uni
 PostgresBackend::~PostgresBackend() = default;
 
 void PostgresBackend::prepare(const Stop& stop) {
-    parts_->pool.use(stop, [&](postgres::Connection& connection) {
+    const auto attempt = [&](postgres::Connection& connection) {
         parts_->schema.prepare(connection, parts_->options.migrate, stop);
         return true;
-    });
+    };
+    // Each attempt waits half a second for its locks. Between two, those who queued behind it get their turn.
+    for (int attempts_left = 60;;) {
+        try {
+            parts_->pool.use(stop, attempt);
+            return;
+        } catch (const postgres::LockUnavailable& error) {
+            if (--attempts_left > 0) continue;
+            throw StoreError{detail::cat(error.what(), ", in every attempt to migrate schema ", parts_->options.schema,
+                                         ": end the transaction that holds a lock in it, and try again")};
+        }
+    }
 }
 
 void PostgresBackend::listen(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
@@ -194,6 +205,7 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
             parts.query(sql::after_read, {Value::array(proof.sleepers)}));
         auto after = results[1].only();
         Page page{.memory = results[0].result, .timeline = after.number(), .read_at = after.time()};
+        const Position passed = std::max(after.number(), cursor.high_water);
         const Position last_issued = after.number();
         const std::chrono::milliseconds flag_left{std::clamp<std::int64_t>(after.number(), 0, 60'000)};
         if (!after.flag() || page.timeline != proof.timeline) {
@@ -204,6 +216,11 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
         measure = !entries;
         if (!entries) continue;
         page.entries = std::move(*entries);
+        // A cursor that passed a row ahead of the sequence would be past what writers take next.
+        if (budget.bodies && !page.entries.empty() && page.entries.back().position > last_issued) {
+            parts.repair_sequence(stop);
+            continue;
+        }
         if (budget.bodies && !page.entries.empty()) {
             const auto small = [&](const Entry& entry) { return postgres::packed_size(entry) <= share; };
             parts.rows_are_small = std::ranges::all_of(page.entries, small);
@@ -217,7 +234,7 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
         parts.prover.found_absent(proof, absent);
         if (budget.bodies && !page.truncated) {
             // Writers fail until this is mended, so it cannot wait for the repair tick.
-            if (last_issued < cursor.high_water) parts.repair_sequence(stop);
+            if (last_issued < passed) parts.repair_sequence(stop);
             page.look_again = parts.doorbell.after_read(page.entries.size(), flag_left, stop);
         }
         return page;

@@ -104,7 +104,7 @@ void Doorbell::receive(Connection& connection, const std::function<void(News)>& 
             deadline = now + probe_interval;
         } else if (now >= deadline) {
             if (std::exchange(probing, true)) throw StoreError{"PostgreSQL: notifications do not arrive; polling"};
-            database_.run("SELECT pg_notify('@channel@', $1)", {probe}, stop);
+            send_probe(probe, stop);
             deadline = steady_clock::now() + probe_timeout;
         }
         const bool newly_verified = count(probe) > 0 && !std::exchange(verified, true);
@@ -125,9 +125,16 @@ void Doorbell::receive(Connection& connection, const std::function<void(News)>& 
         in_window += static_cast<std::size_t>(count(""));
         if (in_window >= burst) {
             in_window = 0;
-            database_.run("SELECT setval('@schema@.wake', 0), pg_notify('@channel@', 'cleared')", {}, stop);
+            database_.run("SELECT setval('@schema@.wake', 0), @schema@.notify('cleared')", {}, stop);
         }
     }
+}
+
+void Doorbell::send_probe(const std::string& probe, const std::stop_token& stop) {
+    if (database_.run("SELECT @schema@.notify($1)", {probe}, stop).only().flag()) return;
+    throw StoreError{
+        "PostgreSQL: the server's queue of notifications is over half full, so relays poll: "
+        "end the session that has run LISTEN and stays in a transaction"};
 }
 
 Duration Doorbell::longest_silence() {

@@ -40,6 +40,7 @@ public:
 private:
     void receive(Connection& connection, const std::function<void(News)>& announce, Log& log,
                  const std::stop_token& stop);
+    void send_probe(const std::string& probe, const std::stop_token& stop);
     void set_listening(bool listening);
 
     Database& database_;

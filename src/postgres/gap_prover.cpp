@@ -34,9 +34,9 @@ void GapProver::sample(const std::stop_token& stop) {
     }
     lock.unlock();
     // The mark must be durable: after a crash, positions above what is durable are issued again.
-    const auto results = database_.run_all(
-        stop, database_.query("SELECT @schema@.timeline(), @schema@.highest_position()"),
-        database_.query(sql::writers, {Value::array(old)}), database_.query("SELECT @schema@.make_durable()"));
+    const auto results = database_.run_all(stop, database_.query("SELECT @schema@.timeline(), @schema@.raise_passed()"),
+                                           database_.query(sql::writers, {Value::array(old)}),
+                                           database_.query("SELECT @schema@.make_durable()"));
     auto marks = results[0].only();
     const Timeline timeline = marks.number();
 

@@ -14,7 +14,7 @@ namespace outbox::postgres {
 
 /// Works out which absent positions will stay empty, from who holds the sequence's lock. Thread-safe.
 ///
-/// A sample notes the highest committed position, then the writers that hold the lock. A writer that was
+/// A sample bars writers from the positions issued so far, then notes those that hold the lock. A writer that was
 /// not in a sample can own only positions above that sample's mark. So a position is *settled* once it is
 /// at or below the mark that came before every writer still open: if a later read misses it, it is empty.
 ///

@@ -83,7 +83,13 @@ void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_t
                              "SELECT pg_advisory_xact_lock(hashtextextended('@channel@', 0))"),
                       stop);
     const int locked = std::min(version(connection, stop), postgres_schema_version());
-    connection.script(postgres_migration_sql(name_, locked) + "COMMIT", stop);
+    try {
+        connection.script(postgres_migration_sql(name_, locked), stop);
+    } catch (const Forbidden& error) {
+        throw StoreError{detail::cat(error.what(), ", so schema ", name_, " stays at version ", locked, " of ",
+                                     postgres_schema_version(), ": run `outboxctl migrate` as its owner")};
+    }
+    connection.commit(stop);
 }
 
 }  // namespace postgres

@@ -210,7 +210,7 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a reset fails enqueue even thoug
     SECTION("after the cursor moved") { one("SELECT @.check_append(false);" + prolong + reset); }
     SECTION("in an old snapshot") {
         one("SELECT @.check_append(false);" + reset);
-        two("SELECT @.check_append(false)");
+        CHECK_THROWS_WITH(two("SELECT @.check_append(false)"), ContainsSubstring("was reset"));
         one(prolong);
     }
     SECTION("before old copies of all the sequences came back") { one("SELECT pg_sleep(0.05);" + copies); }

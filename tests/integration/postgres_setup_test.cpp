@@ -91,6 +91,8 @@ TEST_CASE("postgres: each durability finding refuses the start unless waived, an
     for (const auto& [check, spoil, mend] : cases) {
         for (const auto& statement : {spoil, std::string{"SELECT pg_reload_conf()"}}) store.sql(statement);
         REQUIRE(running.complains_of('"' + check + "\" in durability.waive"));
+        if (spoil.starts_with("ALTER SYSTEM"))
+            CHECK_THAT(running.complaints(), ContainsSubstring("A waiver is safe where"));
         CHECK_THROWS_AS(Instance{store.connect()}.box.start(), DurabilityError);
         CHECK_NOTHROW(Instance(store.connect(), {.durability = {.waive = {check}}}).box.start());
         for (const auto& statement : {mend, std::string{"SELECT pg_reload_conf()"}}) store.sql(statement);
@@ -126,9 +128,13 @@ TEST_CASE("postgres: a silent host is given up for the next, and a stop cancels 
     silent.black_hole(true);
     SECTION("the next host") {
         store.options.url = "postgresql://postgres@" + loopback(silent.port()) + "," + loopback(port) + "/postgres";
-        Instance app{store.connect()};
-        CHECK_THROWS_WITH(app.box.start(), ContainsSubstring("connect_timeout"));
-        CHECK_NOTHROW(app.box.start());
+        store.options.connect_timeout = 2s;
+        CHECK_NOTHROW(Instance{store.connect()}.box.start());
+    }
+    SECTION("no next host") {
+        store.options.url = "postgresql://postgres@" + loopback(silent.port()) + "," + loopback(silent.port());
+        store.options.connect_timeout = 100ms;
+        CHECK_THROWS_WITH(store.connect()->prepare({}), ContainsSubstring("connect_timeout"));
     }
     SECTION("a stop") {
         store.options.url = postgres_url(silent.port());

@@ -90,6 +90,11 @@ std::unique_ptr<outbox::testing::Store::Transaction> PostgresStore::begin(outbox
     return std::make_unique<Work>(options, dedup_window);
 }
 
+std::string PostgresStore::add_role(const std::string& name) const {
+    Sql{own_url_, ""}("CREATE ROLE " + name + " LOGIN PASSWORD 'pw'");
+    return "postgresql://" + name + ":pw" + own_url_.substr(own_url_.find('@'));
+}
+
 Environment PostgresStore::environment() const {
     return {{"OUTBOX_POSTGRES_URL", options.url}, {"OUTBOX_POSTGRES_SCHEMA", options.schema}};
 }

@@ -49,6 +49,8 @@ public:
     [[nodiscard]] Sql session() const { return {options.url, options.schema}; }
     /// On a session that ends with the call.
     std::string sql(const std::string& statements) const { return session()(statements); }
+    /// Creates a role that can log in, and returns `url` as that role.
+    [[nodiscard]] std::string add_role(const std::string& name) const;
     /// For `outboxctl`.
     [[nodiscard]] Environment environment() const;
 

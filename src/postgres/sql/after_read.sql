@@ -1,5 +1,6 @@
 -- Follows a read in its transaction. $1 are transaction ids that the read took to be still open.
 SELECT @schema@.timeline(), now(),
+       (SELECT last_value FROM @schema@.passed),
        (SELECT CASE WHEN is_called THEN last_value ELSE -1 END FROM @schema@.positions),
        (SELECT last_value - (date_part('epoch', clock_timestamp()) * 1000)::bigint FROM @schema@.wake),
        cardinality($1::bigint[]) = 0

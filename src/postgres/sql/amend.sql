@@ -1,7 +1,7 @@
 -- $1 and $2 are the revision and timeline that were seen. A high-water mark of -1 leaves the cursor as it is.
 WITH swapped AS (
     UPDATE @schema@.state SET revision = revision + 1 WHERE revision = $1 AND $2 = @schema@.timeline()
-    RETURNING pg_notify('@channel@', 'leases')
+    RETURNING @schema@.notify('leases')
 ), amended AS (
     UPDATE @schema@.readers
     SET paused = new.paused = 1,

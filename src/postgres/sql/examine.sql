@@ -10,7 +10,8 @@ FROM (SELECT privilege || ' on ' || relation,
                   ELSE has_table_privilege('@schema@.' || relation, privilege) END
       FROM (VALUES ('INSERT', 'log'), ('DELETE', 'log'), ('UPDATE', 'readers'), ('INSERT', 'held'), ('INSERT', 'lanes'),
                    ('INSERT', 'candidates'), ('DELETE', 'dedup'), ('UPDATE', 'scheduled'), ('DELETE', 'scheduled'),
-                   ('DELETE', 'inbox'), ('UPDATE', 'wake'), ('UPDATE', 'moving'), ('UPDATE', 'barrier'),
+                   ('DELETE', 'inbox'), ('UPDATE', 'retentions'),
+                   ('UPDATE', 'wake'), ('UPDATE', 'moving'), ('UPDATE', 'barrier'),
                    ('UPDATE', 'checked_until'), ('USAGE', 'positions')) AS needed (privilege, relation)
       UNION ALL
       VALUES ('UPDATE on state', has_column_privilege('@schema@.state', 'inbox_horizon', 'UPDATE')),

@@ -1,11 +1,12 @@
 GRANT USAGE ON SCHEMA @schema@ TO @role@;
-GRANT INSERT ON @schema@.log TO @role@;
+GRANT INSERT (id, topic, key, payload, headers) ON @schema@.log TO @role@;
 GRANT SELECT, INSERT, UPDATE ON @schema@.dedup TO @role@;
 GRANT SELECT (high_water) ON @schema@.readers TO @role@;
 GRANT USAGE ON SEQUENCE @schema@.positions TO @role@;
 GRANT SELECT ON SEQUENCE @schema@.wake TO @role@;
-GRANT SELECT, UPDATE ON SEQUENCE @schema@.checked_position, @schema@.checked_until TO @role@;
-GRANT INSERT, DELETE, SELECT (id, name, topic, key), UPDATE (due_at, turn) ON @schema@.scheduled TO @role@;
+GRANT SELECT, UPDATE ON SEQUENCE @schema@.checked_until TO @role@;
+GRANT INSERT (id, due_at, topic, name, key, payload, headers) ON @schema@.scheduled TO @role@;
+GRANT DELETE, SELECT (id, name, topic, key), UPDATE (due_at, turn) ON @schema@.scheduled TO @role@;
 GRANT USAGE ON SEQUENCE @schema@.turns TO @role@;
 GRANT SELECT ON SEQUENCE @schema@.moving TO @role@;
-GRANT INSERT ON @schema@.inbox TO @role@;
+GRANT INSERT (handler, id) ON @schema@.inbox TO @role@;

@@ -38,11 +38,3 @@ END $$;
 REVOKE EXECUTE ON FUNCTION @schema@.keep_state FROM PUBLIC;
 CREATE TRIGGER before_truncate BEFORE TRUNCATE ON @schema@.state EXECUTE FUNCTION @schema@.keep_state();
 CREATE TRIGGER after_truncate AFTER TRUNCATE ON @schema@.state EXECUTE FUNCTION @schema@.keep_state();
-
--- Also changes when `readers` is truncated, which gives it a new file.
-CREATE OR REPLACE FUNCTION @schema@.timeline() RETURNS bigint LANGUAGE sql AS $$
-    SELECT pg_catalog.hashtextextended(
-        left(pg_catalog.pg_walfile_name(pg_catalog.pg_current_wal_lsn()), 8)
-        || date_part('epoch', pg_catalog.pg_postmaster_start_time())::text || '@schema@.log'::regclass::oid::text
-        || ' ' || pg_catalog.pg_relation_filenode('@schema@.readers')::text, 0)
-$$;

@@ -1,0 +1,50 @@
+-- The queue of notifications is the whole server's, and any listener that is stuck fills it. A notification that does
+-- not fit fails its commit, so none is sent from half full on. False if it was left out.
+CREATE FUNCTION @schema@.notify(payload text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_catalog.pg_notification_queue_usage() >= 0.5 THEN
+        RETURN false;
+    END IF;
+    PERFORM pg_catalog.pg_notify('@channel@', payload);
+    RETURN true;
+END $$;
+
+-- Always empty. It is here for its trigger, which is the only way to run something at a commit.
+CREATE UNLOGGED TABLE @schema@.wake_ups (payload text NOT NULL);
+
+CREATE FUNCTION @schema@.send_wake_up() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM @schema@.notify(NEW.payload);
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON @schema@.wake_ups DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION @schema@.send_wake_up();
+ALTER TABLE @schema@.wake_ups ENABLE ALWAYS TRIGGER at_commit;
+
+-- For the application's transactions, which can stay open while the queue fills. A scan of the table would make
+-- serializable writers conflict.
+CREATE FUNCTION @schema@.notify_at_commit(payload text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    asked text := '@channel@.notify_' || payload;
+    place tid;
+BEGIN
+    IF current_setting(asked, true) IS DISTINCT FROM 'on' THEN
+        PERFORM set_config(asked, 'on', true);
+        INSERT INTO @schema@.wake_ups VALUES (payload) RETURNING ctid INTO place;
+        DELETE FROM @schema@.wake_ups WHERE ctid = place;
+    END IF;
+END $$;
+
+-- These stay as they are, but for how they notify.
+DO $$
+DECLARE
+    notifier regproc;
+    guard text;
+BEGIN
+    FOR notifier, guard IN VALUES ('@schema@.wake_movers', 'notify_at_commit'), ('@schema@.heartbeat', 'notify'),
+                                  ('@schema@.resolve_dead', 'notify') LOOP
+        EXECUTE pg_catalog.regexp_replace(pg_catalog.pg_get_functiondef(notifier), 'pg_catalog\.pg_notify\(''\w+'', ',
+                                          '@schema@.' || guard || '(', 'g');
+    END LOOP;
+END $$;
