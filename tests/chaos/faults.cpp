@@ -89,6 +89,8 @@ void add_instance_faults(FaultList& list, Stage& stage) {
 
 /// The requests on the present connections arrive late. Meanwhile the owner gets `signal`, unless that is 0.
 void deliver_late(Stage& stage, Turn& turn, const std::string& target, Service& service, int signal) {
+    // Left to chance, the few requests that a Kafka connection has under way would seldom be for the compacted topic.
+    if (target == "kafka") stage.kafka.intercept(KafkaCluster::Request::compacted_records, 5s);
     const auto nodes = service.nodes();
     for (const auto& node : nodes) node.proxy->hold();
     // Long enough for a request to be under way, and then for a successor to send newer ones.
@@ -125,9 +127,19 @@ void add_server_faults(FaultList& list, Stage& stage, const std::string& target,
         const auto run = [&stage, &service, target, signal = number](Turn& turn) {
             deliver_late(stage, turn, target, service, signal);
         };
-        // A Kafka connection has only a few requests under way, and most are not for the compacted topic.
-        list.add(cat(target, "-", name), {target, number == 0 ? target : "relays"}, run, target == "kafka" ? 2 : 1);
+        list.add(cat(target, "-", name), {target, number == 0 ? target : "relays"}, run);
     }
+}
+
+/// The end of one transaction reaches the broker during a later one, where it must end nothing.
+void end_transactions_late(Stage& stage, Turn& turn) {
+    int count = 0;
+    for (; count < 10 && !turn.time_up.stop_requested(); ++count) {
+        if (!stage.kafka.intercept(KafkaCluster::Request::end_of_transaction, 5s)) break;
+        std::this_thread::sleep_for(200ms + (1ms * (turn.random() % 1000)));
+        for (const auto& node : stage.kafka.nodes()) node.proxy->release();
+    }
+    stage.report.note(cat("    ", count, " came late"));
 }
 
 void add_switchovers(FaultList& list, Stage& stage) {
@@ -283,6 +295,7 @@ std::vector<Fault> faults(Stage& stage) {
     FaultList list{stage};
     add_instance_faults(list, stage);
     for (const auto& [target, service] : list.services()) add_server_faults(list, stage, target, *service);
+    list.add("kafka-late-commits", {"kafka"}, [&stage](Turn& turn) { end_transactions_late(stage, turn); });
     add_switchovers(list, stage);
     add_topic_faults(list, stage);
     if (stage.redis) add_redis_losses(list, stage);

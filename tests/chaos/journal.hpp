@@ -26,6 +26,7 @@ inline constexpr std::array<Topic, 4> topics{{{.name = "chaos-first", .fenced = 
                                               {.name = "chaos-compacted", .fenced = true, .kafka = true},
                                               {.name = "chaos-stream", .fenced = true, .kafka = false}}};
 inline constexpr std::size_t kafka_topics = 3;
+inline constexpr std::size_t compacted_topic = 2;
 inline constexpr std::size_t stream_topic = 3;
 
 /// An account is the key of its messages, which all have one topic.

@@ -26,8 +26,10 @@ bool has(const std::string& text, const std::string& part) { return text.find(pa
 }  // namespace
 
 KafkaCluster::KafkaCluster(int brokers) : cluster_{"kafka", {std::to_string(brokers)}} {
-    for (int id = 1; id <= brokers; ++id)
-        proxies_.emplace_back(cluster_.port(cat(id, "/inner_port")), cluster_.port(cat(id, "/proxy_port")));
+    for (int id = 1; id <= brokers; ++id) {
+        proxies_.emplace_back(cluster_.port(cat(id, "/inner_port")), cluster_.port(cat(id, "/proxy_port")),
+                              [this, proxy = proxies_.size()](std::string_view piece) { return tap(proxy, piece); });
+    }
     admin_ = std::make_unique<support::KafkaAdmin>(addresses(false));
     for (const auto& topic : std::span{topics}.first(kafka_topics)) {
         // The checker needs every record, and reports when each one landed.
@@ -54,6 +56,24 @@ void KafkaCluster::raise_size_limit(const std::string& topic, bool raised) {
 
 void KafkaCluster::forbid(const std::string& topic, bool forbidden) {
     insist("a change of the ACLs", [&] { admin_->forbid(topic, RD_KAFKA_ACL_OPERATION_WRITE, forbidden); });
+}
+
+bool KafkaCluster::intercept(Request request, std::chrono::seconds limit) {
+    wanted_ = request;
+    wait_for([this] { return wanted_ == Request::none; }, limit);
+    return wanted_.exchange(Request::none) == Request::none;
+}
+
+bool KafkaCluster::tap(std::size_t proxy, std::string_view piece) {
+    auto wanted = wanted_.load();
+    if (wanted == Request::none || piece.size() < 6) return false;
+    // A request starts with four bytes of length and two of its kind: 0 is Produce, and 26 is EndTxn.
+    const bool ends = wanted == Request::end_of_transaction;
+    const bool matches = piece[4] == 0 && piece[5] == (ends ? 26 : 0) &&
+                         (ends || piece.find(topics[compacted_topic].name) != std::string_view::npos);
+    if (!matches || !wanted_.compare_exchange_strong(wanted, Request::none)) return false;
+    if (!ends) proxies_[proxy].hold();
+    return ends;
 }
 
 std::string KafkaCluster::addresses(bool proxied) const {

@@ -7,6 +7,8 @@
 #include "support/server.hpp"
 
 #include <atomic>
+#include <chrono>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -43,6 +45,14 @@ class KafkaCluster final : public Service {
 public:
     static constexpr int partitions = 6;
 
+    enum class Request : std::uint8_t {
+        none,
+        /// Its client stays connected, and so waits for an answer.
+        compacted_records,
+        /// Its client is cut off, and so repeats it on a new connection.
+        end_of_transaction,
+    };
+
     /// With the run's topics.
     explicit KafkaCluster(int brokers);
 
@@ -52,12 +62,18 @@ public:
     void raise_size_limit(const std::string& topic, bool raised);
     void forbid(const std::string& topic, bool forbidden);
 
+    /// A proxy holds the next such request until it is released. False if none came within `limit`.
+    bool intercept(Request request, std::chrono::seconds limit);
+
     /// The brokers, directly or through the proxies.
     [[nodiscard]] std::string addresses(bool proxied) const;
     [[nodiscard]] const std::filesystem::path& folder() const { return cluster_.folder(); }
 
 private:
+    bool tap(std::size_t proxy, std::string_view piece);
+
     support::Server cluster_;
+    std::atomic<Request> wanted_ = Request::none;
     std::deque<support::Proxy> proxies_;
     std::unique_ptr<support::KafkaAdmin> admin_;
 };
