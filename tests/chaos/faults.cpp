@@ -28,6 +28,7 @@ public:
 
     void add(const std::string& name, const std::set<std::string>& targets, const std::function<void(Turn&)>& run,
              std::size_t frequency = 1) {
+        names.push_back(name);
         const auto& only = stage_.settings.only;
         const auto named = [&](const std::string& part) { return name.find(part) != std::string::npos; };
         if (!only.empty() && std::ranges::none_of(only, named)) return;
@@ -48,6 +49,8 @@ public:
     }
 
     std::vector<Fault> faults;
+    /// Also of those that were left out.
+    std::vector<std::string> names;
 
 private:
     Stage& stage_;
@@ -299,7 +302,8 @@ std::vector<Fault> faults(Stage& stage) {
     add_switchovers(list, stage);
     add_topic_faults(list, stage);
     if (stage.redis) add_redis_losses(list, stage);
-    if (list.faults.empty()) throw std::runtime_error{"no fault's name contains what --only gives: see faults.cpp"};
+    if (list.faults.empty())
+        throw std::runtime_error{"--only matches no fault. Choose from: " + outbox::detail::join(list.names, ", ")};
     return std::move(list.faults);
 }
 
