@@ -35,7 +35,7 @@ struct Arguments {
     std::optional<std::size_t> count;
     bool exactly_once = false;
 
-    std::optional<std::string> log, inbox, dead_letters;
+    std::optional<std::string> log, inbox, dead_letters, stream, stream_retention, publisher;
 
     bool print = false;
     int from_version = 0;

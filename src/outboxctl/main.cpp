@@ -144,9 +144,16 @@ private:
     void add_retention() {
         auto& retention =
             add(app_, "retention", "Show the retentions that the store keeps, or set them", tool::retention);
-        add_text(retention, "--log", given_.log, "For finished messages: a duration such as 7d, or none");
-        add_text(retention, "--inbox", given_.inbox, "For the inbox");
-        add_text(retention, "--dead-letters", given_.dead_letters, "For dead messages");
+        auto* stream =
+            add_text(retention, "--stream", given_.stream, "That of a Redis stream, in place of the store's");
+        stream->excludes(
+            add_text(retention, "--log", given_.log, "For finished messages: a duration such as 7d, or none"),
+            add_text(retention, "--inbox", given_.inbox, "For the inbox"),
+            add_text(retention, "--dead-letters", given_.dead_letters, "For dead messages"));
+        add_text(retention, "--set", given_.stream_retention, "For the stream: a duration, forever, or none")
+            ->needs(stream);
+        add_text(retention, "--publisher", given_.publisher, "Whose server has the stream, if not that of `streams`")
+            ->needs(stream);
     }
 
     void add_migrate() {

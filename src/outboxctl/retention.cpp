@@ -1,7 +1,9 @@
-// The command that shows and sets the retentions that the store keeps.
+// The command that shows and sets the retentions that the store or a stream keeps.
 
 #include "output.hpp"
 #include "setup.hpp"
+
+#include <outbox/redis/stream_publisher.hpp>
 
 namespace outbox::tool {
 namespace {
@@ -27,14 +29,35 @@ std::string duration_text(Duration time) {
 }
 
 Json retention_row(std::string_view name, std::optional<Duration> time) {
+    if (time == RedisStreamPublisher::forever) return {{"of", name}, {"stored", "forever"}, {"seconds", Json()}};
     return {{"of", name},
             {"stored", time ? Json(duration_text(*time)) : Json()},
             {"seconds", time ? Json(seconds(*time)) : Json()}};
 }
 
+Exit stream_retention(const Arguments& arguments, const std::string& stream) {
+    const auto name = arguments.publisher.value_or("streams");
+    auto configuration = configure_to_inspect(arguments);
+    const auto publisher = configuration.has_publisher(name)
+                               ? std::dynamic_pointer_cast<RedisStreamPublisher>(configuration.publisher(name))
+                               : nullptr;
+    detail::require(publisher != nullptr, "the publisher " + detail::quote(name),
+                    "is not configured for Redis Streams: set streams.url, or name another with --publisher");
+    const auto& wanted = arguments.stream_retention;
+    if (wanted) {
+        publisher->set_retention(
+            stream, wanted == "forever" ? RedisStreamPublisher::forever : parse_retention(*wanted, "--set"));
+    }
+    const Output output{arguments};
+    output.table(Json::array({retention_row(detail::printable(stream), publisher->retention(stream))}), "");
+    if (wanted) output.remark("a consumer that sets a longer retention will raise it again");
+    return Exit::done;
+}
+
 }  // namespace
 
 Exit retention(const Arguments& arguments) {
+    if (arguments.stream) return stream_retention(arguments, *arguments.stream);
     const auto parse = [](const std::optional<std::string>& text, std::string_view flag) {
         return text ? parse_retention(*text, flag) : std::nullopt;
     };

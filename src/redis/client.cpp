@@ -1,8 +1,6 @@
 #include "client.hpp"
 
-#include <outbox/backoff.hpp>
-#include <outbox/clock.hpp>
-#include <outbox/detail/entropy.hpp>
+#include "scripts.hpp"
 
 #include <algorithm>
 
@@ -19,12 +17,31 @@ public:
     using StoreError::StoreError;
 };
 
+/// Throws `TryAgain` if `work` throws `StoreError` for each choice.
+template <class Choices, class Work>
+auto first_that_works(const Choices& choices, const std::stop_token& stop, const Work& work) {
+    std::string last_error;
+    for (const auto& choice : choices) {
+        try {
+            return work(choice);
+        } catch (const Refused&) {
+            throw;
+        } catch (const StoreError& error) {
+            if (stop.stop_requested()) throw;
+            last_error = error.what();
+        }
+    }
+    throw TryAgain{last_error};
+}
+
 }  // namespace
 
-Client::Client(const RedisOptions& options, std::string key, std::size_t pool_size)
+Client::Client(const RedisOptions& options, std::string key, std::size_t pool_size, Holds holds)
     : options_{options},
       url_{options.url},
       key_{std::move(key)},
+      guard_{sentinel_asker(), options.timeout / 5,
+             holds == Holds::store ? RedisWords{"EVAL", draining_script(lua::mark), "1", key_} : RedisWords{"PING"}},
       pool_{pool_size, [this](const auto& stop) { return connect(stop); }} {
     detail::require(options.pool_size >= 1, "pool_size", "must be at least 1");
     detail::require_duration(options.fallback_poll, "fallback_poll");
@@ -36,16 +53,39 @@ Client::Client(const RedisOptions& options, std::string key, std::size_t pool_si
     if (url_.tls) tls_.emplace(options.tls);
 }
 
-void Client::pause(int failures, const std::stop_token& stop) {
-    constexpr Backoff pace{.first = std::chrono::milliseconds{2}, .cap = std::chrono::milliseconds{250}, .jitter = 0.8};
-    Signal stopped;
-    const std::stop_callback wake{stop, [&] { stopped.raise(); }};
-    stopped.wait_until(std::chrono::steady_clock::now() + pace.delay(failures, detail::random_number()));
-    if (stop.stop_requested()) throw StoreError{"interrupted by a stop"};
+/// Gives `work` a connection to each address of the host in turn, until it returns.
+template <class Work>
+auto Client::at_any_address(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop, const Work& work) {
+    auto addresses = resolve(endpoint);
+    auto worked = addresses_->get();
+    std::ranges::rotate(addresses, std::ranges::find(addresses, worked[endpoint.text()]));
+    return first_that_works(addresses, stop, [&](const std::string& address) {
+        auto result = work(open_at(endpoint, address, sentinel, stop));
+        if (address != addresses.front()) {
+            worked[endpoint.text()] = address;
+            addresses_->set(worked);
+        }
+        return result;
+    });
 }
 
-std::unique_ptr<Connection> Client::open(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop) const {
-    auto transport = connect_socket(endpoint, std::chrono::steady_clock::now() + options_.connect_timeout, stop);
+template <class Work>
+auto Client::at_any_seed(const std::stop_token& stop, const Work& work) {
+    auto seeds = known_->get();
+    for (const auto& seed : url_.seeds) add_once(seeds, seed);
+    return first_that_works(seeds, stop, [&](const Endpoint& seed) {
+        auto result = at_any_address(seed, behind_sentinel(), stop, work);
+        std::vector reordered{seed};
+        for (const auto& other : known_->get()) add_once(reordered, other);
+        known_->set(reordered);
+        return result;
+    });
+}
+
+std::unique_ptr<Connection> Client::open_at(const Endpoint& endpoint, const std::string& address, bool sentinel,
+                                            const std::stop_token& stop) const {
+    auto transport =
+        connect_socket(endpoint, address, std::chrono::steady_clock::now() + options_.connect_timeout, stop);
     if (tls_) transport = tls_->secure(std::move(transport), endpoint.host, options_.connect_timeout, stop);
     auto connection = std::make_unique<Connection>(std::move(transport), endpoint, options_.connect_timeout);
 
@@ -70,14 +110,29 @@ std::unique_ptr<Connection> Client::open(const Endpoint& endpoint, bool sentinel
     return connection;
 }
 
-std::unique_ptr<Connection> Client::connect_through(const Endpoint& seed, const std::stop_token& stop) {
-    const bool sentinel = !options_.sentinel_primary.empty();
-    auto connection = open(seed, sentinel, stop);
-    if (sentinel) {
-        const auto address = connection->call({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", options_.sentinel_primary}, stop);
-        if (address.is_nil())
-            throw StoreError{"Redis: the Sentinel knows no primary " + detail::quote(options_.sentinel_primary)};
-        connection = open({address[0].text(), static_cast<int>(address[1].number())}, false, stop);
+std::unique_ptr<Connection> Client::open(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop) {
+    return at_any_address(endpoint, sentinel, stop, [](auto connection) { return connection; });
+}
+
+SentinelView Client::ask_through(Connection& sentinel, const std::stop_token& stop) {
+    return ask_sentinels(
+        sentinel, options_.sentinel_primary, [&](const Endpoint& peer) { return open(peer, true, stop); }, stop);
+}
+
+FailoverGuard::AskSentinels Client::sentinel_asker() {
+    if (!behind_sentinel()) return {};
+    return [this](const std::stop_token& stop) {
+        return at_any_seed(stop, [&](const auto& sentinel) { return ask_through(*sentinel, stop); });
+    };
+}
+
+std::unique_ptr<Connection> Client::connect_through(std::unique_ptr<Connection> connection,
+                                                    const std::stop_token& stop) {
+    const auto seed = connection->endpoint();
+    if (behind_sentinel()) {
+        const auto view = ask_through(*connection, stop);
+        if (view.promoting) throw StoreError{"Redis: Sentinel is promoting a replica"};
+        connection = open(view.primary, false, stop);
     } else if (connection->call({"INFO", "cluster"}, stop).info("cluster_enabled") == "1") {
         const auto slot = connection->call({"CLUSTER", "KEYSLOT", key_}, stop).number();
         const auto ranges = connection->call({"CLUSTER", "SLOTS"}, stop);
@@ -105,27 +160,10 @@ std::unique_ptr<Connection> Client::connect_through(const Endpoint& seed, const 
 }
 
 std::unique_ptr<Connection> Client::connect(const std::stop_token& stop) {
-    std::string last_error;
-    auto seeds = known_->get();
-    for (const auto& seed : url_.seeds) add_once(seeds, seed);
-    for (const auto& seed : seeds) {
-        try {
-            auto connection = connect_through(seed, stop);
-            std::vector reordered{seed};
-            for (const auto& other : known_->get()) add_once(reordered, other);
-            known_->set(reordered);
-            return connection;
-        } catch (const Refused&) {
-            throw;
-        } catch (const StoreError& error) {
-            if (stop.stop_requested()) throw;
-            last_error = error.what();
-        }
-    }
-    throw TryAgain{last_error};
+    return at_any_seed(stop, [&](auto seed) { return connect_through(std::move(seed), stop); });
 }
 
-std::unique_ptr<Connection> Client::connect_asking(const Endpoint& endpoint, const std::stop_token& stop) const {
+std::unique_ptr<Connection> Client::connect_asking(const Endpoint& endpoint, const std::stop_token& stop) {
     auto connection = open(endpoint, false, stop);
     connection->slot = connection->call({"CLUSTER", "KEYSLOT", key_}, stop).number();
     connection->timeout = options_.timeout;

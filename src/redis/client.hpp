@@ -1,12 +1,12 @@
 #pragma once
 
-#include "connection.hpp"
+#include "failover_guard.hpp"
 
 #include <outbox/detail/guarded.hpp>
 #include <outbox/detail/pool.hpp>
 #include <outbox/redis/options.hpp>
 
-#include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -17,20 +17,27 @@ namespace outbox::redis {
 /// owner of its slot in a Cluster. Thread-safe.
 class Client {
 public:
+    /// Whether `key` is a store's state, whose reads need confirming as well as its writes.
+    enum class Holds : bool { streams, store };
+
     /// Throws `ConfigError`.
-    Client(const RedisOptions& options, std::string key, std::size_t pool_size);
+    Client(const RedisOptions& options, std::string key, std::size_t pool_size, Holds holds = Holds::store);
 
     /// A connection outside the pool. Throws `TryAgain` if no primary can be found at present.
     std::unique_ptr<Connection> connect(const std::stop_token& stop);
 
     /// Runs `work` on a connection, and again for as long as the timeout allows whenever it throws `TryAgain`.
     template <class Work>
-    auto use(const std::stop_token& stop, const Work& work) {
+    auto use_unconfirmed(const std::stop_token& stop, const Work& work) {
         const auto deadline = std::chrono::steady_clock::now() + options_.timeout;
+        const auto checked_work = [&](Connection& connection) {
+            guard_.check_idle(connection, stop);
+            return work(connection);
+        };
         std::optional<Endpoint> ask;
         for (int failures = 1;; ++failures) {
             try {
-                if (!ask) return pool_.use(stop, work);
+                if (!ask) return pool_.use(stop, checked_work);
                 return work(*connect_asking(*ask, stop));
             } catch (const TryAgain& refusal) {
                 if (std::chrono::steady_clock::now() >= deadline) throw StoreError{refusal.what()};
@@ -40,13 +47,40 @@ public:
         }
     }
 
-    /// Sleeps for a jittered time that grows with `failures`. Throws on a stop request.
-    static void pause(int failures, const std::stop_token& stop);
+    /// The same, followed by `confirm`.
+    template <class Work>
+    auto use(const std::stop_token& stop, const Work& work) {
+        return use_unconfirmed(stop, [&](Connection& connection) {
+            auto result = work(connection);
+            confirm(connection, stop);
+            return result;
+        });
+    }
+
+    /// Returns once a planned failover can no longer undo the connection's answers. Throws `Unconfirmed`.
+    /// Only Sentinel needs any work: `FAILOVER` and `CLUSTER FAILOVER` stop writes until the replica has them all.
+    void confirm(Connection& connection, const std::stop_token& stop) {
+        if (behind_sentinel()) await_replicas(connection, stop);
+    }
+
+    /// As `confirm`, but waits for the replicas in any deployment.
+    void await_replicas(Connection& connection, const std::stop_token& stop) { guard_.confirm(connection, stop); }
 
 private:
-    std::unique_ptr<Connection> open(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop) const;
-    std::unique_ptr<Connection> connect_through(const Endpoint& seed, const std::stop_token& stop);
-    std::unique_ptr<Connection> connect_asking(const Endpoint& endpoint, const std::stop_token& stop) const;
+    [[nodiscard]] bool behind_sentinel() const { return !options_.sentinel_primary.empty(); }
+
+    template <class Work>
+    auto at_any_address(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop, const Work& work);
+    template <class Work>
+    auto at_any_seed(const std::stop_token& stop, const Work& work);
+
+    std::unique_ptr<Connection> open_at(const Endpoint& endpoint, const std::string& address, bool sentinel,
+                                        const std::stop_token& stop) const;
+    std::unique_ptr<Connection> open(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop);
+    SentinelView ask_through(Connection& sentinel, const std::stop_token& stop);
+    FailoverGuard::AskSentinels sentinel_asker();
+    std::unique_ptr<Connection> connect_through(std::unique_ptr<Connection> connection, const std::stop_token& stop);
+    std::unique_ptr<Connection> connect_asking(const Endpoint& endpoint, const std::stop_token& stop);
 
     const RedisOptions options_;
     const Url url_;
@@ -54,6 +88,9 @@ private:
     std::optional<TlsContext> tls_;
     /// The nodes of the Cluster as last seen. The last to work comes first.
     detail::PerProcess<detail::Guarded<std::vector<Endpoint>>> known_;
+    /// For each host and port with several addresses, the last that worked.
+    detail::PerProcess<detail::Guarded<std::map<std::string, std::string>>> addresses_;
+    FailoverGuard guard_;
     detail::Pool<Connection> pool_;
 };
 

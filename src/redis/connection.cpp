@@ -1,5 +1,9 @@
 #include "connection.hpp"
 
+#include <outbox/backoff.hpp>
+#include <outbox/clock.hpp>
+#include <outbox/detail/entropy.hpp>
+
 #include <algorithm>
 #include <array>
 
@@ -19,6 +23,14 @@ void encode(const RedisWords& command, std::string& out) {
 }
 
 }  // namespace
+
+void pause(int failures, const std::stop_token& stop) {
+    constexpr Backoff pace{.first = std::chrono::milliseconds{2}, .cap = std::chrono::milliseconds{250}, .jitter = 0.8};
+    Signal stopped;
+    const std::stop_callback wake{stop, [&] { stopped.raise(); }};
+    stopped.wait_until(std::chrono::steady_clock::now() + pace.delay(failures, detail::random_number()));
+    if (stop.stop_requested()) throw StoreError{"interrupted by a stop"};
+}
 
 Connection::Connection(std::unique_ptr<Transport> transport, Endpoint endpoint, Duration first_timeout)
     : timeout{first_timeout}, transport_{std::move(transport)}, endpoint_{std::move(endpoint)} {}
@@ -75,18 +87,23 @@ void Connection::check_redirection(const Reply& reply) const {
     if (std::ranges::any_of(passing, starts)) throw TryAgain{what};
 }
 
-Reply Connection::eval(const std::string& script, std::span<const std::string> keys,
-                       std::span<const std::string> arguments, const std::stop_token& stop) {
+Reply Connection::try_eval(const std::string& script, std::span<const std::string> keys, RedisWords arguments,
+                           const std::stop_token& stop) {
     auto& digest = digests_[&script];
-    if (digest.empty()) digest = call({"SCRIPT", "LOAD", script}, stop).text();
+    if (digest.empty()) {
+        const RedisWords load{"SCRIPT", "LOAD", script};
+        auto loaded = run({&load, 1}, stop).front();
+        if (loaded.is_error()) return loaded;
+        digest = loaded.text();
+    }
     RedisWords command{"EVALSHA", digest, std::to_string(keys.size())};
     command.insert(command.end(), keys.begin(), keys.end());
-    command.insert(command.end(), arguments.begin(), arguments.end());
+    command.insert(command.end(), std::make_move_iterator(arguments.begin()), std::make_move_iterator(arguments.end()));
     auto reply = run({&command, 1}, stop).front();
-    if (!reply.is_error() || !reply.bytes().starts_with("NOSCRIPT")) return reply.checked();
+    if (!reply.is_error() || !reply.bytes().starts_with("NOSCRIPT")) return reply;
     command[0] = "EVAL";
     command[1] = script;
-    return call(command, stop);
+    return run({&command, 1}, stop).front();
 }
 
 std::optional<Reply> Connection::receive(Cutoff deadline, const std::stop_token& stop) {

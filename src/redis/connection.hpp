@@ -26,6 +26,9 @@ private:
     std::shared_ptr<const Endpoint> ask_;
 };
 
+/// Sleeps for a jittered time that grows with `failures`. Throws on a stop request.
+void pause(int failures, const std::stop_token& stop);
+
 /// Commands and replies on one transport. Calls throw `StoreError`, after which it must be dropped.
 class Connection {
 public:
@@ -40,9 +43,15 @@ public:
         return run({&command, 1}, stop).front().checked();
     }
 
-    /// Runs a script, which must stay at its address, by its digest.
-    Reply eval(const std::string& script, std::span<const std::string> keys, std::span<const std::string> arguments,
-               const std::stop_token& stop);
+    /// Runs a script, which must stay at its address, by its digest. Returns an error as a reply.
+    Reply try_eval(const std::string& script, std::span<const std::string> keys, RedisWords arguments,
+                   const std::stop_token& stop);
+
+    /// Throws if the reply is an error.
+    Reply eval(const std::string& script, std::span<const std::string> keys, RedisWords arguments,
+               const std::stop_token& stop) {
+        return try_eval(script, keys, std::move(arguments), stop).checked();
+    }
 
     /// The next reply or published message, if one comes by the deadline.
     std::optional<Reply> receive(Cutoff deadline, const std::stop_token& stop);
@@ -59,6 +68,8 @@ public:
     bool asking = false;
     /// Its user has made its own checks of the server.
     bool vetted = false;
+    /// When a `FailoverGuard` last looked at the server.
+    Cutoff checked_at{};
 
 private:
     void check_redirection(const Reply& reply) const;

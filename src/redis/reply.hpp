@@ -55,6 +55,14 @@ public:
         return rest.substr(0, rest.find('\r'));
     }
 
+    /// The value of that name in a list of names and values, or empty.
+    [[nodiscard]] std::string_view field(std::string_view name) const {
+        for (std::size_t i = 0; i + 1 < size(); i += 2) {
+            if ((*this)[i].bytes() == name) return (*this)[i + 1].bytes();
+        }
+        return {};
+    }
+
 private:
     const redisReply* reply_;
 };
@@ -62,6 +70,7 @@ private:
 /// A whole reply. Copies share its memory.
 struct Reply : Value {
     explicit Reply(void* raw) : Value{static_cast<redisReply*>(raw)}, memory{raw, freeReplyObject} {}
+    Reply(const Value& part, const Reply& whole) : Value{part}, memory{whole.memory} {}
 
     /// Throws `StoreError` if it is an error. Redis quotes the arguments of an unknown command, so those are cut off.
     const Reply& checked() const {

@@ -26,7 +26,8 @@ inline void check_compatibility(Connection& connection, const Keys& keys, const 
 
 /// `INFO` has all but the fsync policy. Managed servers block `CONFIG`, and then that is unknown.
 inline std::vector<Finding> durability_findings(Connection& connection, const std::stop_token& stop) {
-    const std::array<RedisWords, 2> commands{{{"INFO", "persistence", "memory"}, {"CONFIG", "GET", "appendfsync"}}};
+    const std::array<RedisWords, 2> commands{
+        {{"INFO", "persistence", "memory"}, {"CONFIG", "GET", "appendfsync", "no-appendfsync-on-rewrite"}}};
     const auto replies = connection.run(commands, stop);
     const auto& info = replies[0].checked();
     std::vector<Finding> findings;
@@ -40,11 +41,18 @@ inline std::vector<Finding> durability_findings(Connection& connection, const st
     };
     const auto aof = info.info("aof_enabled");
     expect("appendonly", aof, aof == "1",
-           "Redis has no append-only file, so a restart loses recent writes: set appendonly yes");
+           "Redis has no append-only file, so a restart loses recent writes (a waiver is safe on a service with a "
+           "durable log of its own, such as MemoryDB, and a risk on one without, such as ElastiCache): set appendonly "
+           "yes if you can");
     if (aof == "1") {
-        const auto fsync = replies[1].size() == 2 ? replies[1][1].bytes() : "";
+        const auto fsync = replies[1].field("appendfsync");
         expect("appendfsync", fsync, fsync != "no",
                "Redis never flushes its append-only file: set appendfsync to always or everysec");
+        if (replies[1].field("no-appendfsync-on-rewrite") == "yes") {
+            findings.push_back({"no-appendfsync-on-rewrite",
+                                "Redis does not flush its append-only file while it saves or rewrites, whatever "
+                                "appendfsync says: set no-appendfsync-on-rewrite no"});
+        }
         const auto status = info.info("aof_last_write_status");
         expect("aof_last_write_status", status, status == "ok",
                "Redis could not write its append-only file: mend its disk");

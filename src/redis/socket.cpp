@@ -1,6 +1,7 @@
 #include "transport.hpp"
 
 #include <hiredis/hiredis.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -11,11 +12,11 @@
 namespace outbox::redis {
 namespace {
 
-/// hiredis resolves and connects. Its own reads and writes would block past a stop, and raise SIGPIPE.
+/// hiredis connects. Its own reads and writes would block past a stop, and raise SIGPIPE.
 class Socket final : public Transport {
 public:
-    Socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop)
-        : name_{endpoint.text()}, context_{redisConnectNonBlock(endpoint.host.c_str(), endpoint.port), redisFree} {
+    Socket(const Endpoint& endpoint, const std::string& address, Cutoff deadline, const std::stop_token& stop)
+        : name_{endpoint.text()}, context_{redisConnectNonBlock(address.c_str(), endpoint.port), redisFree} {
         if (!context_ || context_->err != 0) fail(context_ ? context_->errstr : "out of memory");
         fcntl(context_->fd, F_SETFD, FD_CLOEXEC);
         if (!waiter_.wait(context_->fd, POLLOUT, deadline, stop)) fail("no connection within connect_timeout");
@@ -64,8 +65,26 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Transport> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop) {
-    return std::make_unique<Socket>(endpoint, deadline, stop);
+std::vector<std::string> resolve(const Endpoint& endpoint) {
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo* first = nullptr;
+    if (const int error = getaddrinfo(endpoint.host.c_str(), nullptr, &hints, &first); error != 0)
+        throw StoreError{detail::cat("Redis at ", endpoint.text(), ": ", gai_strerror(error))};
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{first, freeaddrinfo};
+    std::vector<std::string> addresses;
+    for (const auto* one = first; one != nullptr; one = one->ai_next) {
+        std::array<char, NI_MAXHOST> text{};
+        if (getnameinfo(one->ai_addr, one->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0)
+            addresses.emplace_back(text.data());
+    }
+    std::ranges::stable_partition(addresses, [](const auto& one) { return one.find(':') == std::string::npos; });
+    return addresses;
+}
+
+std::unique_ptr<Transport> connect_socket(const Endpoint& endpoint, const std::string& address, Cutoff deadline,
+                                          const std::stop_token& stop) {
+    return std::make_unique<Socket>(endpoint, address, deadline, stop);
 }
 
 }  // namespace outbox::redis

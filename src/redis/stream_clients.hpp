@@ -12,7 +12,7 @@ class StreamClients {
 public:
     /// Throws `ConfigError`.
     explicit StreamClients(RedisOptions options)
-        : options_{std::move(options)}, any_{options_, "outbox", options_.pool_size} {}
+        : options_{std::move(options)}, any_{options_, "outbox", options_.pool_size, Client::Holds::streams} {}
 
     [[nodiscard]] const RedisOptions& options() const { return options_; }
 
@@ -22,12 +22,14 @@ public:
         std::unique_lock lock{mutex};
         if (const auto known = by_stream.find(stream); known != by_stream.end()) return *known->second;
         lock.unlock();
-        const auto slot = any_.use(stop, [&](Connection& connection) {
+        const auto slot = any_.use_unconfirmed(stop, [&](Connection& connection) {
             return connection.slot ? connection.call({"CLUSTER", "KEYSLOT", stream}, stop).number() : -1;
         });
         lock.lock();
         return *(by_stream[stream] =
-                     slot < 0 ? &any_ : &by_slot.try_emplace(slot, options_, stream, options_.pool_size).first->second);
+                     slot < 0 ? &any_
+                              : &by_slot.try_emplace(slot, options_, stream, options_.pool_size, Client::Holds::streams)
+                                     .first->second);
     }
 
     Reply call(const std::string& stream, const RedisWords& command, const std::stop_token& stop) {

@@ -37,6 +37,11 @@ void RedisStreamConsumer::start(const std::stop_token& cancelled) {
     std::map<const redis::Client*, std::vector<std::string>> together;
     for (const auto& stream : parts.group.options.streams) {
         parts.group.create(stream, parts.group.options.start_from, cancelled);
+        try {
+            parts.group.store_retention(stream, cancelled);
+        } catch (const StoreError& error) {
+            parts.log.error("group " + parts.group.options.group + " cannot store its retention yet", error.what());
+        }
         together[&parts.group.clients.of(stream, cancelled)].push_back(stream);
     }
     const std::scoped_lock lock{parts.mutex};

@@ -1,6 +1,6 @@
 #include "stream_group.hpp"
 
-#include "layout.hpp"
+#include "stream_keys.hpp"
 
 #include <set>
 
@@ -8,9 +8,6 @@ namespace outbox::redis {
 namespace {
 
 std::string milliseconds(Duration time) { return std::to_string(time / std::chrono::milliseconds{1}); }
-
-/// In the stream's slot.
-std::string reasons_key(const std::string& stream) { return tagged(stream) + ":poison"; }
 
 void validate(const StreamConsumerOptions& options) {
     using detail::require;
@@ -95,12 +92,27 @@ StreamGroup::Claimed StreamGroup::claim(const std::string& stream, Duration own_
     return claimed;
 }
 
+Reply StreamGroup::trim_page(const std::string& stream, const std::string& from, const std::stop_token& stop) {
+    const auto& retention = options.retention;
+    try {
+        return run(trim_script_, {stream, retention_key(stream)},
+                   {options.group, retention_text(retention), from, retention.is_explicit() ? "store" : ""}, stop);
+    } catch (const StoreError& error) {
+        throw StoreError{detail::cat("stream ", detail::quote(stream), ", whose retention is kept in ",
+                                     detail::quote(retention_key(stream)), ": ", error.what())};
+    }
+}
+
+void StreamGroup::store_retention(const std::string& stream, const std::stop_token& stop) {
+    // From the stream's end, there is nothing to trim.
+    if (options.retention.is_explicit()) trim_page(stream, "+", stop);
+}
+
 std::size_t StreamGroup::trim(const std::string& stream, std::string& from, Cutoff until, const std::stop_token& stop) {
     std::size_t count = 0;
     bool spared = false;
     for (auto next = from; !next.empty();) {
-        const auto page = run(trim_script_, {stream},
-                              {options.group, options.retention ? milliseconds(*options.retention) : "", next}, stop);
+        const auto page = trim_page(stream, next, stop);
         count += static_cast<std::size_t>(page[0].number());
         next = page[1].bytes();
         spared = spared || page[2].number() > 0;

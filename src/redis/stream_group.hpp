@@ -39,6 +39,9 @@ public:
     /// and charged beforehand, so that only the one which causes the crashes becomes poison.
     [[nodiscard]] int suspect_attempts() const { return std::min(2, options.max_attempts - 1); }
 
+    /// Raises the stream's stored retention to this consumer's, if that is explicit. Each trim does so too.
+    void store_retention(const std::string& stream, const std::stop_token& stop);
+
     /// Trims until `until`, and says how many. `from` is where the next call should start.
     std::size_t trim(const std::string& stream, std::string& from, Cutoff until, const std::stop_token& stop);
 
@@ -54,6 +57,7 @@ public:
 private:
     Reply run(const std::string& script, const RedisWords& keys, const RedisWords& arguments,
               const std::stop_token& stop);
+    Reply trim_page(const std::string& stream, const std::string& from, const std::stop_token& stop);
 
     const std::string claim_script_ = draining_script(lua::stream_claim);
     const std::string settle_script_ = draining_script(lua::stream_settle);

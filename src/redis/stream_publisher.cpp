@@ -1,6 +1,7 @@
 #include "server_checks.hpp"
+#include "stream_adding.hpp"
 #include "stream_clients.hpp"
-#include "stream_entry.hpp"
+#include "stream_keys.hpp"
 
 #include <outbox/detail/current_error.hpp>
 #include <outbox/detail/durability.hpp>
@@ -31,33 +32,26 @@ struct RedisStreamPublisher::Parts {
         return detail::unwaived(redis::durability_findings(connection, stop), options.waive);
     }
 
-    /// Adds the entries of one topic in one MULTI, so that whatever refuses one refuses them all, and none gets
-    /// ahead of a failure. Returns that refusal if it concerns only this stream, and throws otherwise.
-    std::optional<std::string> add(std::span<const Entry* const> entries, const std::stop_token& stop) {
-        const auto stream = stream_of(entries.front()->topic);
-        std::vector<RedisWords> commands{{"MULTI"}};
-        for (const auto* entry : entries)
-            redis::append_fields(commands.emplace_back(RedisWords{"XADD", stream, "*"}), *entry, stream,
-                                 options.fields);
-        commands.push_back({"EXEC"});
-        return clients.of(stream, stop).use(stop, [&](redis::Connection& connection) -> std::optional<std::string> {
+    [[nodiscard]] bool fences() const { return std::ranges::count(options.waive, "fencing") == 0; }
+
+    /// Adds the entries of one topic, behind `fence` unless that is null, and waits for the replicas.
+    redis::Refusal add(std::span<const Entry* const> entries, redis::FencedAdder* fence, const std::stop_token& stop) {
+        const redis::StreamBatch batch{stream_of(entries.front()->topic), entries, options.fields};
+        auto& client = clients.of(batch.stream, stop);
+        return client.use_unconfirmed(stop, [&](redis::Connection& connection) {
             if (!connection.vetted) {
                 detail::refuse(findings(connection, stop), "waive");
                 for (const auto* command : {"MULTI", "DISCARD"}) connection.call({command}, stop);
                 connection.vetted = true;
             }
-            const auto replies = connection.run(commands, stop);
-            for (const auto& reply : replies) {
-                if (reply.is_error() && reply.bytes().starts_with("NOPERM")) return reply.text();
-                reply.checked();
-            }
-            for (const auto result : replies.back().items()) {
-                if (result.is_error()) return result.text();
-            }
-            return std::nullopt;
+            auto refusal =
+                fence != nullptr ? fence->add(connection, batch, stop) : redis::add_unfenced(connection, batch, stop);
+            if (!refusal) client.await_replicas(connection, stop);
+            return refusal;
         });
     }
 
+    const redis::FenceScripts scripts;
     redis::StreamClients clients;
     const StreamPublisherOptions options;
 };
@@ -65,8 +59,10 @@ struct RedisStreamPublisher::Parts {
 /// Sends on a thread of its own, one batch at a time.
 class RedisStreamPublisher::Adding final : public Session {
 public:
-    Adding(std::shared_ptr<Parts> parts, std::function<void()> wake)
-        : parts_{std::move(parts)}, wake_{std::move(wake)} {}
+    Adding(std::shared_ptr<Parts> parts, const SessionContext& context)
+        : parts_{std::move(parts)},
+          wake_{context.wake},
+          fence_{parts_->scripts, context.reader.id, context.holds_lease} {}
 
     void submit(std::span<const Entry> entries) override {
         const std::scoped_lock lock{mutex_};
@@ -105,7 +101,7 @@ private:
         lock.unlock();
         Result verdict;
         try {
-            if (auto refusal = parts_->add(batch, stop))
+            if (auto refusal = parts_->add(batch, parts_->fences() ? &fence_ : nullptr, stop))
                 verdict = {nullptr, Outcome::topic_unavailable, std::move(*refusal)};
         } catch (...) {
             verdict = {nullptr, Outcome::unavailable, detail::current_error()};
@@ -127,6 +123,7 @@ private:
 
     std::shared_ptr<Parts> parts_;
     std::function<void()> wake_;
+    redis::FencedAdder fence_;
     std::mutex mutex_;
     std::vector<const Entry*> queued_;
     std::vector<Result> results_;
@@ -146,9 +143,26 @@ Uuid RedisStreamPublisher::add(const Message& message) const {
     std::string headers;
     encode_headers(message.headers, headers);
     const Entry entry{0, Uuid::generate(), {}, message.topic, message.key, message.payload, headers};
-    if (const auto refusal = parts_->add(std::array{&entry}, {}))
+    if (const auto refusal = parts_->add(std::array{&entry}, nullptr, {}))
         throw StoreError{"Redis: " + detail::printable(*refusal)};
     return entry.id;
+}
+
+std::optional<Duration> RedisStreamPublisher::retention(const std::string& stream) const {
+    const auto stored = parts_->clients.call(stream, {"GET", redis::retention_key(stream)}, {});
+    if (stored.is_nil()) return std::nullopt;
+    const auto milliseconds = redis::number_in<std::int64_t>(stored.bytes());
+    if (!milliseconds || *milliseconds > forever / std::chrono::milliseconds{1}) return forever;
+    return std::chrono::milliseconds{std::max<std::int64_t>(*milliseconds, 0)};
+}
+
+void RedisStreamPublisher::set_retention(const std::string& stream, std::optional<Duration> retention) const {
+    detail::require(!stream.empty(), "the stream's name", "must not be empty");
+    const auto finite = retention == forever ? std::nullopt : retention;
+    if (finite) detail::require_duration(*finite, "retention", Duration::zero());
+    const auto key = redis::retention_key(stream);
+    parts_->clients.call(
+        stream, retention ? RedisWords{"SET", key, redis::retention_text(finite)} : RedisWords{"DEL", key}, {});
 }
 
 std::vector<Finding> RedisStreamPublisher::examine(std::span<const std::string> topics) const {
@@ -159,9 +173,15 @@ std::vector<Finding> RedisStreamPublisher::examine(std::span<const std::string> 
         for (const auto& topic : topics) {
             const auto stream = parts_->stream_of(topic);
             const auto type = parts_->clients.call(stream, {"TYPE", stream}, {}).text();
-            if (type == "stream" || type == "none") continue;
-            findings.push_back({"topic", detail::cat("the key ", detail::quote(stream), " is a ", type, ": map topic ",
-                                                     topic, " to another stream")});
+            if (type != "stream" && type != "none") {
+                findings.push_back({"topic", detail::cat("the key ", detail::quote(stream), " is a ", type,
+                                                         ": map topic ", topic, " to another stream")});
+            } else if (parts_->fences()) {
+                const auto refusal = parts_->clients.of(stream, {}).use({}, [&](auto& connection) {
+                    return redis::examine_fencing(connection, parts_->scripts, stream, {});
+                });
+                if (refusal) findings.push_back({"fencing", *refusal});
+            }
         }
         return findings;
     } catch (const StoreError&) {
@@ -170,7 +190,7 @@ std::vector<Finding> RedisStreamPublisher::examine(std::span<const std::string> 
 }
 
 std::unique_ptr<Session> RedisStreamPublisher::open(const SessionContext& context) {
-    return std::make_unique<Adding>(parts_, context.wake);
+    return std::make_unique<Adding>(parts_, context);
 }
 
 }  // namespace outbox

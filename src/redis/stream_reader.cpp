@@ -161,8 +161,10 @@ std::vector<Reply> StreamReader::exchange(std::vector<RedisWords> commands, cons
     const auto told = std::ssize(all);
     std::ranges::move(commands, std::back_inserter(all));
     if (all.empty()) return {};
-    if (!connection_) connection_ = group_.clients.of(streams_.front(), stop).connect(stop);
+    auto& client = group_.clients.of(streams_.front(), stop);
+    if (!connection_) connection_ = client.connect(stop);
     auto replies = connection_->run(all, stop);
+    client.confirm(*connection_, stop);
     // An acknowledgement that is refused leaves its entry pending, to be claimed again.
     for (auto& source : sources_) source.acknowledged.clear();
     return {replies.begin() + told, replies.end()};

@@ -9,6 +9,7 @@
 #include <span>
 #include <stop_token>
 #include <string_view>
+#include <vector>
 
 namespace outbox::redis {
 
@@ -27,7 +28,12 @@ public:
     virtual std::size_t read(std::span<char> into, Cutoff deadline, const std::stop_token& stop) = 0;
 };
 
-std::unique_ptr<Transport> connect_socket(const Endpoint& endpoint, Cutoff deadline, const std::stop_token& stop);
+/// The host's numeric addresses, those of IPv4 first. Throws `StoreError` if it has none.
+std::vector<std::string> resolve(const Endpoint& endpoint);
+
+/// To the endpoint's port, at one of its addresses.
+std::unique_ptr<Transport> connect_socket(const Endpoint& endpoint, const std::string& address, Cutoff deadline,
+                                          const std::stop_token& stop);
 
 /// Certificates and keys, loaded once. Thread-safe.
 class TlsContext {

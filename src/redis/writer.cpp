@@ -68,7 +68,7 @@ struct RedisWriter::Parts {
 
     /// `commands` starts with MULTI and has the caller's. Absent if a watched key changed.
     std::optional<RedisCommit> commit(redis::Connection& connection, std::vector<RedisWords> commands,
-                                      std::span<const RedisCommand> ours) const {
+                                      std::span<const RedisCommand> ours) {
         const auto added = commands.size() - 1;
         for (const auto& command : ours) commands.push_back(command.words);
         const auto exec = commands.size();
@@ -98,6 +98,11 @@ struct RedisWriter::Parts {
         for (std::size_t i = 0; i <= exec; ++i) replies[i].checked();
         const auto& results = replies[exec];
         if (results.is_nil()) return std::nullopt;
+        try {
+            client.confirm(connection, {});
+        } catch (const redis::Unconfirmed& error) {
+            throw OutcomeUnknown{detail::cat("the write was applied, but a failover may undo it: ", error.what())};
+        }
 
         RedisCommit done;
         for (std::size_t i = 0; i < added; ++i) done.replies.push_back(copy(results[i]));
@@ -124,7 +129,8 @@ struct RedisWriter::Parts {
     }
 
     RedisCommit commit_alone(const RedisCommand& command) {
-        return client.use({}, [&](auto& connection) { return commit(connection, {{"MULTI"}}, {&command, 1}).value(); });
+        return client.use_unconfirmed(
+            {}, [&](auto& connection) { return commit(connection, {{"MULTI"}}, {&command, 1}).value(); });
     }
 
     void check_wait(const redis::Reply& reply) const {
@@ -151,7 +157,7 @@ RedisWriter::RedisWriter(RedisOptions redis, RedisWriterOptions options)
     detail::require_duration(chosen.wait_timeout, "wait_timeout");
     detail::require((!chosen.wait_fsync && chosen.wait_replicas == 0) || chosen.wait_timeout < parts_->redis.timeout,
                     "wait_timeout", "must be below timeout");
-    const auto findings = parts_->client.use({}, [&](redis::Connection& connection) {
+    const auto findings = parts_->client.use_unconfirmed({}, [&](redis::Connection& connection) {
         redis::check_compatibility(connection, parts_->keys, {});
         // A user who may not use MULTI would have commands run one by one.
         for (const auto* command : {"MULTI", "DISCARD"}) connection.call({command}, {});
@@ -187,7 +193,7 @@ bool RedisWriter::reschedule(const Uuid& id, const Due& due) const {
 RedisCommit RedisWriter::transact(const std::function<void(RedisTransaction&)>& prepare) const {
     const auto deadline = std::chrono::steady_clock::now() + parts_->redis.timeout;
     for (int conflicts = 0;; ++conflicts) {
-        auto done = parts_->client.use({}, [&](redis::Connection& connection) {
+        auto done = parts_->client.use_unconfirmed({}, [&](redis::Connection& connection) {
             Draft draft{connection, parts_->builder};
             prepare(draft);
             return parts_->commit(connection, std::move(draft.commands), draft.ours);
@@ -195,7 +201,7 @@ RedisCommit RedisWriter::transact(const std::function<void(RedisTransaction&)>& 
         if (done) return std::move(*done);
         if (std::chrono::steady_clock::now() >= deadline)
             throw StoreError{"Redis: watched keys kept changing, so nothing was written"};
-        if (conflicts > 0) redis::Client::pause(std::min(conflicts, 4), {});
+        if (conflicts > 0) redis::pause(std::min(conflicts, 4), {});
     }
 }
 

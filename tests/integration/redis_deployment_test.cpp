@@ -153,6 +153,24 @@ TEST_CASE("redis: a Cluster's failover costs no attempts, even if it takes the o
     traffic.check();
 }
 
+TEST_CASE("redis: CLUSTER FAILOVER loses nothing that was acknowledged") {
+    const Cluster cluster{1};
+    RedisSession owner{cluster.port(cluster.owner())};
+    REQUIRE(info_has(cluster.port(cluster.owner()), "state=online"));
+    const auto info = owner({"INFO", "replication"});
+    const int replica = std::stoi(info.substr(info.find(",port=") + 6));
+    Traffic traffic{cluster.store.options};
+    traffic.write(20);
+    REQUIRE(RedisSession{replica}({"CLUSTER", "FAILOVER"}) == "OK");
+    REQUIRE(eventually([&] {
+        traffic.write(5);
+        return owner({"ROLE"}).starts_with("slave");
+    }));
+    traffic.write(20);
+    traffic.check();
+    CHECK(cluster.store.query({"HLEN", cluster.store.key("dedup")}).integer == traffic.sent);
+}
+
 TEST_CASE("redis: while its slot moves the outbox waits or follows, and loses nothing") {
     const Cluster cluster{0};
     Traffic traffic{cluster.store.options};

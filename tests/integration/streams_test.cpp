@@ -242,6 +242,65 @@ TEST_CASE_METHOD(StreamsFixture, "streams: trimming spares what is unread, unack
     CHECK(eventually([&] { return consumer->counts().trimmed == 4; }));
 }
 
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: the longest retention holds while its consumer is down, until it is lowered") {
+    handlers->on("*", journal.handler());
+    const auto longest = GENERATE(std::optional<Duration>{1h}, std::optional<Duration>{});
+    options.retention = longest;
+    consume("keeper")->stop();
+    add("k", {"1", "2"});
+    options.retention = 0s;
+    const auto hasty = consume();
+    REQUIRE(journal.await(2).size() == 2);
+    REQUIRE(nothing_pending());
+    CHECK_FALSE(eventually([&] { return redis({"XLEN", stream}) != "2"; }, 500ms));
+    const RedisStreamPublisher publisher{server};
+    CHECK(publisher.retention(stream) == longest.value_or(RedisStreamPublisher::forever));
+    publisher.set_retention(stream, 0s);
+    CHECK(eventually([&] { return redis({"XLEN", stream}) == "0"; }));
+}
+
+TEST_CASE_METHOD(StreamsFixture, "streams: the default retention is not stored, and does not shorten one that is") {
+    const RedisStreamPublisher publisher{server};
+    consume()->stop();
+    CHECK(publisher.retention(stream) == std::nullopt);
+
+    publisher.set_retention(stream, RedisStreamPublisher::forever);
+    handlers->on("*", journal.handler());
+    redis({"XADD", stream, "1-1", "outbox.id", Uuid::generate().text()});
+    const auto consumer = consume();
+    REQUIRE(journal.await(1).size() == 1);
+    REQUIRE(nothing_pending());
+    CHECK_FALSE(eventually([&] { return redis({"XLEN", stream}) != "1"; }, 500ms));
+    publisher.set_retention(stream, std::nullopt);
+    CHECK(eventually([&] { return redis({"XLEN", stream}) == "0"; }));
+    CHECK_THROWS_AS(publisher.set_retention(stream, -1s), ConfigError);
+
+    CHECK(StreamConsumerOptions{.retention = 24h}.retention.is_explicit());
+    CHECK(StreamConsumerOptions{.retention = std::nullopt}.retention == std::nullopt);
+    CHECK(StreamConsumerOptions{.retention = {}}.retention == std::nullopt);
+    options.retention.reset();
+    CHECK(options.retention.is_explicit());
+}
+
+TEST_CASE_METHOD(StreamsFixture, "streams: outboxctl shows and sets a stream's retention") {
+    const auto tool = [&](Strings arguments) {
+        arguments.insert(arguments.begin(), {"outboxctl", "retention", "--stream", stream});
+        return run(arguments, {{"OUTBOX_STREAMS_URL", server.url}});
+    };
+    options.retention = std::nullopt;
+    consume()->stop();
+    CHECK_THAT(tool({}), ContainsSubstring("forever"));
+    CHECK_THAT(tool({"--set", "2h"}), ContainsSubstring("2h"));
+    CHECK(RedisStreamPublisher{server}.retention(stream) == 2h);
+    tool({"--set", "forever"});
+    CHECK(RedisStreamPublisher{server}.retention(stream) == RedisStreamPublisher::forever);
+    CHECK_THROWS_WITH(tool({"--set", "soon"}), ContainsSubstring("--set"));
+    CHECK_THROWS_WITH(tool({"--publisher", "streams:other"}), ContainsSubstring("streams:other"));
+    tool({"--set", "none"});
+    CHECK(RedisStreamPublisher{server}.retention(stream) == std::nullopt);
+}
+
 TEST_CASE_METHOD(StreamsFixture, "streams: cut connections lose nothing and reorder nothing") {
     Proxy proxy{Server::shared("redis").port()};
     add("k", numbers(0, 200));

@@ -6,6 +6,7 @@
 #include <outbox/health.hpp>
 #include <outbox/redis/options.hpp>
 #include <outbox/redis/stream_fields.hpp>
+#include <outbox/redis/stream_retention.hpp>
 #include <outbox/route.hpp>
 
 namespace outbox {
@@ -35,8 +36,9 @@ struct StreamConsumerOptions {
     /// Another consumer's entry is claimed after it has been idle this long.
     Duration claim_after = std::chrono::seconds{30};
     /// Entries that a `RedisStreamPublisher` added are trimmed once they are this old and every group has
-    /// acknowledged them. If absent, nothing is trimmed.
-    std::optional<Duration> retention = std::chrono::hours{24};
+    /// acknowledged them: 24 hours by default, and never with `std::nullopt`. The longest that any consumer sets
+    /// is stored beside the stream, and holds for all until `RedisStreamPublisher::set_retention` lowers it.
+    StreamRetention retention = StreamRetention::by_default();
     /// If null: standard error, at level info.
     std::shared_ptr<spdlog::logger> logger{};
 };

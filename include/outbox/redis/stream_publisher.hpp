@@ -14,6 +14,7 @@ struct StreamPublisherOptions {
     std::map<std::string, std::string> streams{};
     StreamFields fields{};
     /// Names of durability checks whose findings are accepted. With any other finding the server counts as down.
+    /// `fencing` accepts that a late request may add an old entry behind newer ones.
     std::vector<std::string> waive{};
 };
 
@@ -26,6 +27,17 @@ public:
     /// Adds it now, with no outbox and no transaction of yours, and returns its id. Throws `InvalidMessage`,
     /// `DurabilityError`, or `StoreError`, after which it may have been added.
     Uuid add(const Message& message) const;
+
+    /// Stands for a stored retention with no end.
+    static constexpr Duration forever = Duration::max();
+
+    /// The longest retention that any of the stream's consumers has set explicitly. Absent if none has.
+    /// Throws `StoreError`.
+    [[nodiscard]] std::optional<Duration> retention(const std::string& stream) const;
+
+    /// Replaces the stored retention, or with `std::nullopt` removes it. A running consumer that sets a longer one
+    /// stores that again. Throws `ConfigError` or `StoreError`.
+    void set_retention(const std::string& stream, std::optional<Duration> retention) const;
 
     [[nodiscard]] std::string kind() const override { return "streams"; }
     [[nodiscard]] std::vector<Finding> examine(std::span<const std::string> topics) const override;

@@ -1,7 +1,13 @@
--- KEYS: a stream. ARGV: the group, the retention in milliseconds or '', and where to start. Looks at up to 100
--- entries, and trims those that are ours, old enough, and acknowledged by every group. Forgets consumers that are
--- long gone. Returns how many entries went, where to go on or '', and how many were spared for being pending.
+-- KEYS: a stream and its stored retention. ARGV: the group, the consumer's retention, where to start, and 'store' if
+-- that retention is explicit. Looks at up to 100 entries, and trims those that are ours, older than both retentions,
+-- and acknowledged by every group. Forgets consumers that are long gone.
+-- Returns how many entries went, where to go on or '', and how many were spared for being pending.
 local stream = KEYS[1]
+local function length(text) return tonumber(text) or math.huge end
+local own, stored = length(ARGV[2]), length(redis.call('GET', KEYS[2]) or -1)
+if ARGV[4] == 'store' and own > stored then redis.call('SET', KEYS[2], ARGV[2]) end
+local retention = math.max(own, stored)
+
 local function map(list)
     local result = {}
     for i = 1, #list, 2 do result[list[i]] = list[i + 1] end
@@ -11,14 +17,14 @@ for _, list in ipairs(redis.call('XINFO', 'CONSUMERS', stream, ARGV[1])) do
     local consumer = map(list)
     if consumer.pending == 0 and consumer.idle > 3600e3 then redis.call('XGROUP', 'DELCONSUMER', stream, ARGV[1], consumer.name) end
 end
-if ARGV[2] == '' then return {0, '', 0} end
+if retention == math.huge then return {0, '', 0} end
 
 -- Ids have more digits than a number here can hold.
 local function sortable(id)
     return (id:gsub('%d+', function(part) return ('0'):rep(20 - #part) .. part end))
 end
 local time = redis.call('TIME')
-local last = string.format('%d', math.max(time[1] * 1e3 + time[2] / 1e3 - ARGV[2], 0))
+local last = string.format('%d', math.max(time[1] * 1e3 + time[2] / 1e3 - retention, 0))
 local read_to, owing = nil, {}
 for _, list in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
     local group = map(list)

@@ -1,0 +1,140 @@
+#include "stream_adding.hpp"
+
+#include "stream_entry.hpp"
+#include "stream_keys.hpp"
+
+#include <outbox/detail/entropy.hpp>
+
+#include <algorithm>
+#include <array>
+
+namespace outbox::redis {
+namespace {
+
+/// Lua passes at most about 8,000 arguments in one call.
+constexpr std::size_t most_script_words = 7000;
+/// `XADD`, the stream and `*`.
+constexpr std::ptrdiff_t words_before_fields = 3;
+
+Refusal refusal_in(const Value& reply) {
+    if (!reply.is_error()) return std::nullopt;
+    const auto text = reply.bytes();
+    if (text.starts_with("OOM") || text.starts_with("MISCONF")) throw StoreError{"Redis: " + detail::printable(text)};
+    return reply.text();
+}
+
+/// A Redis that is the store too can be full of messages that only delivering them will free. So a route may go a
+/// twentieth past `maxmemory`, where writers cannot follow. Clients' buffers are left out, as they still hold the
+/// batch.
+bool has_headroom(Connection& connection, const std::stop_token& stop) {
+    const auto info = connection.call({"INFO", "memory"}, stop);
+    const auto bytes = [&](const char* field) { return number_in<std::int64_t>(info.info(field)).value_or(0); };
+    return bytes("used_memory") - bytes("mem_not_counted_for_evict") - bytes("mem_clients_normal") <
+           bytes("maxmemory") + bytes("maxmemory") / 20;
+}
+
+/// The first error among the transaction's replies and results, or else the reply to its `EXEC`.
+Reply commit(Connection& connection, const StreamBatch& batch, const std::stop_token& stop) {
+    const auto replies = connection.run(batch.transaction, stop);
+    const auto refused = std::ranges::find_if(replies, &Reply::is_error);
+    if (refused != replies.end()) return *refused;
+    const auto& results = replies.back();
+    for (const auto result : results.items()) {
+        if (result.is_error()) return {result, results};
+    }
+    return results;
+}
+
+/// The same as `refusal_in`, with the remedy if a right is missing.
+Refusal fencing_refusal_in(const Value& reply, const std::string& stream) {
+    auto refusal = refusal_in(reply);
+    const auto says = [&](std::string_view words) { return refusal->find(words) != std::string::npos; };
+    if (!refusal || !(says("NOPERM") || says("ACL") || says("The user"))) return refusal;
+    return detail::cat("to add to a stream behind a fence, the Redis user needs ~", stream, " ~", fences_key(stream),
+                       " +evalsha +eval +script|load +time +hget +hgetall +hset +hdel +expire +xadd +watch +unwatch "
+                       "+exists; grant them, or accept the risk of a late duplicate with \"fencing\" in waive: ",
+                       *refusal);
+}
+
+}  // namespace
+
+StreamBatch::StreamBatch(std::string name, std::span<const Entry* const> entries, const StreamFields& fields)
+    : stream{std::move(name)}, transaction{{"MULTI"}} {
+    for (const auto* entry : entries)
+        append_fields(transaction.emplace_back(RedisWords{"XADD", stream, "*"}), *entry, stream, fields);
+    transaction.push_back({"EXEC"});
+}
+
+Refusal add_unfenced(Connection& connection, const StreamBatch& batch, const std::stop_token& stop) {
+    return refusal_in(commit(connection, batch, stop));
+}
+
+Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const std::stop_token& stop) {
+    const auto key = fences_key(batch.stream);
+    const bool fits_script =
+        std::ranges::all_of(batch.transaction, [](const auto& words) { return words.size() <= most_script_words; });
+    // A token is put back only with an answer. After any other end the request may still arrive, and must be shut out.
+    auto token = std::exchange(tokens_[key], {});
+    // A former owner's request for a token can arrive late too, and fence this session.
+    for (int tries = 0; tries < 5; ++tries, token.clear()) {
+        if (token.empty()) {
+            check_lease();
+            const auto issued = connection.try_eval(scripts_.token, {&key, 1},
+                                                    RedisWords{reader_, std::to_string(detail::random_number())}, stop);
+            if (issued.is_error()) return fencing_refusal_in(issued, batch.stream);
+            token = issued.text();
+        }
+        check_lease();
+        const auto reply = fits_script ? add_by_script(connection, batch, key, token, stop)
+                                       : add_watching(connection, batch, key, token, stop);
+        if (!reply) continue;
+        tokens_[key] = token;
+        return fencing_refusal_in(*reply, batch.stream);
+    }
+    throw StoreError{detail::cat("Redis: another relay keeps fencing this one from stream ",
+                                 detail::quote(batch.stream), ": check that no copy of this store is relayed too")};
+}
+
+Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, const std::string& stream,
+                        const std::stop_token& stop) {
+    return fencing_refusal_in(
+        connection.try_eval(scripts.add, RedisWords{stream, fences_key(stream)}, RedisWords{"", ""}, stop), stream);
+}
+
+void FencedAdder::check_lease() const {
+    if (!holds_lease_()) throw StoreError{"the relay's lease has ended, so it adds nothing more"};
+}
+
+std::optional<Reply> FencedAdder::add_by_script(Connection& connection, const StreamBatch& batch,
+                                                const std::string& key, const std::string& token,
+                                                const std::stop_token& stop) const {
+    const auto run = [&](const std::string& script) {
+        RedisWords arguments{reader_, token};
+        for (const auto& words : std::span{batch.transaction}.subspan(1, batch.transaction.size() - 2)) {
+            arguments.push_back(std::to_string(std::ssize(words) - words_before_fields));
+            arguments.insert(arguments.end(), words.begin() + words_before_fields, words.end());
+        }
+        return connection.try_eval(script, RedisWords{batch.stream, key}, std::move(arguments), stop);
+    };
+    auto reply = run(scripts_.add);
+    if (reply.is_error() && reply.bytes().starts_with("OOM") && has_headroom(connection, stop))
+        reply = run(scripts_.add_past_limit);
+    return reply.is_error() || reply.number() == 1 ? std::optional{std::move(reply)} : std::nullopt;
+}
+
+/// For entries with more fields than a script can add. It costs a round trip more.
+std::optional<Reply> FencedAdder::add_watching(Connection& connection, const StreamBatch& batch, const std::string& key,
+                                               const std::string& token, const std::stop_token& stop) const {
+    // A command on both keys is refused while their slot is half moved.
+    const std::array<RedisWords, 3> commands{{{"EXISTS", batch.stream, key}, {"WATCH", key}, {"HGET", key, reader_}}};
+    const auto replies = connection.run(commands, stop);
+    const auto refused = std::ranges::find_if(replies, &Reply::is_error);
+    if (refused == replies.end() && replies.back().bytes() == token) {
+        auto reply = commit(connection, batch, stop);
+        return reply.is_nil() ? std::nullopt : std::optional{std::move(reply)};
+    }
+    if (!replies[1].is_error()) connection.call({"UNWATCH"}, stop);
+    return refused == replies.end() ? std::nullopt : std::optional{*refused};
+}
+
+}  // namespace outbox::redis

@@ -1,0 +1,67 @@
+#pragma once
+
+// Adding entries to one stream, with a fence or without.
+
+#include "connection.hpp"
+#include "scripts.hpp"
+
+#include <outbox/reader.hpp>
+#include <outbox/redis/stream_fields.hpp>
+
+#include <functional>
+
+namespace outbox::redis {
+
+/// Entries on their way to one stream.
+struct StreamBatch {
+    StreamBatch(std::string name, std::span<const Entry* const> entries, const StreamFields& fields);
+
+    std::string stream;
+    /// An `XADD` for each, between `MULTI` and `EXEC`.
+    std::vector<RedisWords> transaction;
+};
+
+/// Redis's reason, if it refused for one that concerns only this stream. Other failures throw `StoreError`.
+using Refusal = std::optional<std::string>;
+
+/// Whatever refuses one entry refuses them all, so none gets ahead of a failure.
+Refusal add_unfenced(Connection& connection, const StreamBatch& batch, const std::stop_token& stop);
+
+/// They must outlive the connections that run them.
+struct FenceScripts {
+    std::string token = draining_script(lua::stream_token);
+    /// A full Redis refuses this one before it starts, and never half way.
+    std::string add = writer_script(lua::stream_add);
+    std::string add_past_limit = draining_script(lua::stream_add);
+};
+
+/// Whether the user may fence that stream. Changes nothing.
+Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, const std::string& stream,
+                        const std::stop_token& stop);
+
+/// Adds entries for one session of a reader, so that no late request of an earlier session, or of this one, can
+/// land behind them. For one thread at a time.
+class FencedAdder {
+public:
+    FencedAdder(const FenceScripts& scripts, ReaderId reader, std::function<bool()> holds_lease)
+        : scripts_{scripts}, reader_{std::to_string(reader)}, holds_lease_{std::move(holds_lease)} {}
+
+    /// As `add_unfenced`. Throws `StoreError` once the lease is gone.
+    Refusal add(Connection& connection, const StreamBatch& batch, const std::stop_token& stop);
+
+private:
+    void check_lease() const;
+    /// These two return nothing if the token is not the latest.
+    std::optional<Reply> add_by_script(Connection& connection, const StreamBatch& batch, const std::string& key,
+                                       const std::string& token, const std::stop_token& stop) const;
+    std::optional<Reply> add_watching(Connection& connection, const StreamBatch& batch, const std::string& key,
+                                      const std::string& token, const std::stop_token& stop) const;
+
+    const FenceScripts& scripts_;
+    std::string reader_;
+    std::function<bool()> holds_lease_;
+    /// By the key of their fences. Only those under which every request has been answered.
+    std::map<std::string, std::string> tokens_;
+};
+
+}  // namespace outbox::redis
