@@ -135,6 +135,26 @@ TEST_CASE_METHOD(OwnPostgresFixture, "postgres: a commit whose wait for the stan
     CHECK(runs == 1);
 }
 
+TEST_CASE("postgres: each address of a host name is tried, and a silent one is not waited for twice") {
+    PostgresStore store;
+    const Proxy live{Server::shared("postgres").port()};
+    // The getaddrinfo in redis_setup_test.cpp gives this name 127.0.0.3, .2 and .1. Here the first stays silent.
+    const std::unique_ptr<FILE, int (*)(FILE*)> silent{fdopen(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "r"),
+                                                       fclose};
+    const int listener = fileno(silent.get());
+    const sockaddr_in address{AF_INET, htons(static_cast<std::uint16_t>(live.port())), {inet_addr("127.0.0.3")}, {}};
+    REQUIRE(bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
+    REQUIRE(listen(listener, 8) == 0);
+    store.options.url = detail::cat("postgresql://postgres@several.test:", live.port(), "/postgres");
+    store.options.connect_timeout = 2s;
+    const auto backend = store.connect();
+    // These two use different connections.
+    CHECK_NOTHROW(backend->prepare({}));
+    CHECK_NOTHROW(backend->catalog({}));
+    CHECK(close(accept(listener, nullptr, nullptr)) == 0);
+    CHECK(accept(listener, nullptr, nullptr) < 0);
+}
+
 TEST_CASE("postgres: a backend's child after fork neither uses nor ends its parent's sessions") {
     PostgresStore store;
     auto sql = store.session();
