@@ -28,7 +28,7 @@ public:
 
     /// Messages a second.
     double drain(const std::vector<std::string>& flags = {}, support::Environment environment = {}) {
-        Sink sink{topic_};
+        Sink sink{topic_, topic_config};
         std::vector<std::string> command{"outboxctl", "relay"};
         command.insert(command.end(), flags.begin(), flags.end());
         environment.merge(support::environment_of(*store_));
@@ -43,6 +43,9 @@ public:
 
     [[nodiscard]] const std::string& topic() const { return topic_; }
     [[nodiscard]] support::Store& store() { return *store_; }
+
+    /// For the topic of each drain.
+    support::KafkaSettings topic_config;
 
     /// Messages a second, through the C++ writer.
     double fill_rate = 0;

@@ -10,6 +10,8 @@ void warm_up(const Settings& settings);
 void drain(const Settings& settings);
 void hot_key(const Settings& settings);
 void exactly_once(const Settings& settings);
+void fenced_drain(const Settings& settings);
+void bad_share(const Settings& settings);
 void old_snapshot(const Settings& settings);
 void enqueue(const Settings& settings);
 void redis_drain(const Settings& settings);

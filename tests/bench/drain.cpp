@@ -97,6 +97,26 @@ void exactly_once(const Settings& settings) {
             {{{"drain", [&] { return backlog.drain(); }}, {0.7}}});
 }
 
+void fenced_drain(const Settings& settings) {
+    Backlog backlog{Workload::realistic(settings.scaled(1'000'000))};
+    const auto into = [&](const char* policy) {
+        backlog.topic_config = {{"cleanup.policy", policy}};
+        return backlog.drain();
+    };
+    compare(settings, "fenced-drain", "msg/s", [&] { return into("compact"); },
+            {{{"drain", [&] { return into("delete"); }}, {0.85}}});
+}
+
+void bad_share(const Settings& settings) {
+    auto workload = Workload::realistic(settings.scaled(990'000));
+    Backlog usual{workload};
+    workload.oversized_after = 99;
+    Backlog mixed{workload};
+    mixed.topic_config = {{"max.message.bytes", "10000"}};
+    compare(settings, "bad-share", "msg/s", [&] { return mixed.drain(); },
+            {{{"drain", [&] { return usual.drain(); }}, {0.1}}});
+}
+
 void old_snapshot(const Settings& settings) {
     Backlog backlog{{settings.scaled(1'000'000)}};
     const auto hindered = [&] {

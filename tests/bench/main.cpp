@@ -20,6 +20,8 @@ int main(int argc, char** argv) try {
         {"enqueue-batch", bench::enqueue_batch},
         {"purge", bench::purge},
         {"exactly-once", bench::exactly_once},
+        {"fenced-drain", bench::fenced_drain},
+        {"bad-share", bench::bad_share},
         {"redis-drain", bench::redis_drain},
         {"redis-enqueue", bench::redis_enqueue},
         {"consume", bench::consume},

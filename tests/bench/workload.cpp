@@ -5,7 +5,9 @@
 #include <outbox/testing/eventually.hpp>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
+#include <format>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -29,10 +31,29 @@ void warm_free_memory() {
     asm volatile("" : : "r"(block.data()) : "memory");
 }
 
+constexpr std::string_view event_start = R"({"number":)";
+
+outbox::Message event(const std::string& topic, std::size_t number, std::size_t keys, std::uint64_t state) {
+    const auto hex = [&] { return std::format("{:016x}", next_random(state)); };
+    const auto customer = std::format("customer-{}", next_random(state) % keys);
+    const auto size = 200 + (next_random(state) % 401);
+    auto payload = std::format(R"({}{},"customer":"{}","currency":"EUR","items":[)", event_start, number, customer);
+    while (payload.size() + 80 < size)
+        payload += std::format(R"({{"sku":"{}","cents":{}}},)", hex(), next_random(state) % 100'000);
+    payload.back() = ']';
+    payload += R"(,"note":")";
+    payload.resize(size - 2, '.');
+    return {topic,
+            customer,
+            payload + "\"}",
+            {{"type", "OrderPlaced"}, {"traceparent", std::format("00-{}{}-{}-01", hex(), hex(), hex())}}};
+}
+
 }  // namespace
 
 outbox::Message Workload::message(const std::string& topic, std::size_t number) const {
     std::uint64_t state = number << 20U;
+    if (events) return event(topic, number, keys, state);
     std::string payload(payload_bytes, '\0');
     for (std::size_t at = 0; at < payload_bytes; at += 8) {
         const std::uint64_t word = at == 0 ? number : next_random(state);
@@ -51,20 +72,28 @@ void Workload::in_batches(const std::string& topic,
     const auto size = std::clamp<std::size_t>(4'000'000 / payload_bytes, 1, 5000);
     for (std::size_t first = 0; first < count; first += size) {
         std::vector<outbox::Message> batch;
-        for (auto number = first; number < std::min(first + size, count); ++number)
+        for (auto number = first; number < std::min(first + size, count); ++number) {
             batch.push_back(message(topic, number));
+            if (oversized_after > 0 && (number + 1) % oversized_after == 0)
+                batch.push_back({topic, std::format("oversized-{}", number), std::string(oversized_bytes, 'x')});
+        }
         write(batch);
     }
 }
 
 std::uint64_t number_of(std::string_view payload) {
     std::uint64_t number = 0;
-    std::memcpy(&number, payload.data(), std::min(sizeof number, payload.size()));
+    if (payload.starts_with(event_start)) {
+        std::from_chars(payload.data() + event_start.size(), payload.data() + payload.size(), number);
+    } else {
+        std::memcpy(&number, payload.data(), std::min(sizeof number, payload.size()));
+    }
     return number;
 }
 
-Sink::Sink(const std::string& name)
-    : topic_{admin_.create_topic({{"message.timestamp.type", "LogAppendTime"}}, 12, name)} {
+Sink::Sink(const std::string& name, support::KafkaSettings config) {
+    config["message.timestamp.type"] = "LogAppendTime";
+    topic_ = admin_.create_topic(config, 12, name);
     warm_free_memory();
 }
 

@@ -22,6 +22,14 @@ struct Workload {
     std::size_t headers = 0;
     /// With more than one, the key chooses a suffix for the topic.
     std::size_t topics = 1;
+    /// In place of those payloads and headers: JSON events of 200 to 600 bytes, with a type and a trace.
+    bool events = false;
+    /// If not 0, a message of `oversized_bytes` on a key of its own follows after each run of this many.
+    std::size_t oversized_after = 0;
+
+    static constexpr std::size_t oversized_bytes = 12'000;
+
+    static Workload realistic(std::size_t count) { return {.count = count, .keys = 50'000, .events = true}; }
 
     [[nodiscard]] outbox::Message message(const std::string& topic, std::size_t number) const;
 
@@ -35,7 +43,7 @@ std::uint64_t number_of(std::string_view payload);
 /// An empty topic for one run, deleted afterwards.
 class Sink {
 public:
-    explicit Sink(const std::string& name);
+    explicit Sink(const std::string& name, support::KafkaSettings config = {});
     Sink(const Sink&) = delete;
     Sink& operator=(const Sink&) = delete;
     ~Sink();
