@@ -20,9 +20,12 @@ set_target_properties(outbox_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_S
 target_compile_definitions(outbox_tests PRIVATE OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # A test tagged [alone] needs the processors or the shared servers to itself. One tagged [slow] mostly waits, so it
-# starts first. One tagged [outage] waits too, while it keeps one of the spare servers down. The sanitizers run the rest.
-catch_discover_tests(outbox_tests TEST_SPEC "~[alone]~[slow]~[outage]~[.]" DISCOVERY_MODE PRE_TEST
+# starts first. One tagged [outage] waits too, while it keeps one of the spare servers down. Those tagged
+# [proxied] take turns on the broker's one port for a proxy. The sanitizers run those, and the rest.
+catch_discover_tests(outbox_tests TEST_SPEC "~[alone]~[slow]~[outage]~[proxied]~[.]" DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 240 LABELS sanitize)
+catch_discover_tests(outbox_tests TEST_SPEC "[proxied]" DISCOVERY_MODE PRE_TEST
+  PROPERTIES TIMEOUT 240 LABELS sanitize COST 60 RESOURCE_LOCK proxied)
 catch_discover_tests(outbox_tests TEST_SPEC "[slow]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 COST 100)
 catch_discover_tests(outbox_tests TEST_SPEC "[alone]" DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240 RUN_SERIAL ON)
 set(spare ${PROJECT_SOURCE_DIR}/cmake/dev/spare.sh)

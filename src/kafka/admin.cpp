@@ -32,7 +32,8 @@ void check_stop(const std::stop_token& stop) {
     if (stop.stop_requested()) throw Error{"interrupted by a stop"};
 }
 
-void request_descriptions(rd_kafka_t* client, std::span<const std::string> names, rd_kafka_queue_t* queue) {
+void request_descriptions(rd_kafka_t* client, std::span<const std::string> names, rd_kafka_queue_t* queue,
+                          std::optional<std::int32_t> broker) {
     std::vector<rd_kafka_ConfigResource_t*> resources;
     resources.reserve(names.size());
     for (const auto& name : names)
@@ -40,6 +41,7 @@ void request_descriptions(rd_kafka_t* client, std::span<const std::string> names
     const Handle<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options{
         rd_kafka_AdminOptions_new(client, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS)};
     rd_kafka_AdminOptions_set_request_timeout(options.get(), 4000, nullptr, 0);
+    if (broker) rd_kafka_AdminOptions_set_broker(options.get(), *broker, nullptr, 0);
     rd_kafka_DescribeConfigs(client, resources.data(), resources.size(), options.get(), queue);
     rd_kafka_ConfigResource_destroy_array(resources.data(), resources.size());
 }

@@ -26,8 +26,10 @@ struct TopicDescription {
     TopicFacts facts{};
 };
 
-/// Asks for the topics' settings. One event comes on `queue`, within a few seconds.
-void request_descriptions(rd_kafka_t* client, std::span<const std::string> names, rd_kafka_queue_t* queue);
+/// Asks that broker, or else the controller, for the topics' settings. One event comes on `queue`, within a few
+/// seconds.
+void request_descriptions(rd_kafka_t* client, std::span<const std::string> names, rd_kafka_queue_t* queue,
+                          std::optional<std::int32_t> broker = {});
 
 /// One for each of `names`, from that event.
 std::vector<TopicDescription> descriptions_in(rd_kafka_event_t* event, std::span<const std::string> names);

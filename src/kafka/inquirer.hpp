@@ -8,6 +8,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <span>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -28,6 +29,14 @@ public:
         rd_kafka_topic_t* handle = nullptr;
         /// Null if there was no answer in time.
         Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> answer{};
+
+        /// The brokers that the answer names as alive.
+        [[nodiscard]] std::vector<std::int32_t> brokers() const {
+            std::vector<std::int32_t> ids;
+            for (const auto& broker : std::span{answer->brokers, static_cast<std::size_t>(answer->broker_cnt)})
+                ids.push_back(broker.id);
+            return ids;
+        }
     };
 
     /// `wake` is called after each inquiry. Both outlive this.
@@ -62,20 +71,17 @@ private:
     /// The destructor waits for one call at most.
     static constexpr int timeout_ms = 400;
 
-    const rd_kafka_metadata_t* fetch(rd_kafka_topic_t* topic, int limit_ms) const {
+    const rd_kafka_metadata_t* fetch(rd_kafka_topic_t* topic) const {
         const rd_kafka_metadata_t* metadata = nullptr;
         // Asked about the topics that it knows, librdkafka lets the broker create them whatever its settings say.
         const int all_topics = topic == nullptr && !creates_topics_ ? 1 : 0;
-        return rd_kafka_metadata(client_, all_topics, topic, &metadata, limit_ms) == RD_KAFKA_RESP_ERR_NO_ERROR
+        return rd_kafka_metadata(client_, all_topics, topic, &metadata, timeout_ms) == RD_KAFKA_RESP_ERR_NO_ERROR
                    ? metadata
                    : nullptr;
     }
 
     void serve(const std::stop_token& stop) {
         const std::stop_callback interrupt{stop, [this] { asked_.raise(); }};
-        // A new producer asks for its id when metadata comes from a broker that it is still connected to, and
-        // otherwise only after 500 ms. The first answer comes too early for that.
-        for (int i = 0; i < 3 && !stop.stop_requested(); ++i) Inquiry{}.answer.reset(fetch(nullptr, 100));
         while (!stop.stop_requested()) {
             std::unique_lock lock{mutex_};
             if (open_.empty()) {
@@ -86,7 +92,7 @@ private:
             auto inquiry = std::move(open_.front());
             open_.pop_front();
             lock.unlock();
-            inquiry.answer.reset(fetch(inquiry.handle, timeout_ms));
+            inquiry.answer.reset(fetch(inquiry.handle));
             lock.lock();
             finished_.push_back(std::move(inquiry));
             wake_();

@@ -76,7 +76,11 @@ Producer::Producer(const KafkaOptions& options, const Settings& settings, const 
                   rd_kafka_topic_conf_set_opaque(topic, static_cast<void*>(&partitioner_));
               }},
       queue_{client_, context.wake},
-      inquirer_{client_.get(), context.wake} {}
+      inquirer_{client_.get(), context.wake} {
+    // A new producer asks for its id when metadata comes from a broker that it is still connected to, and otherwise
+    // only after 500 ms. The first answer comes too early for that.
+    for (int i = 0; i < 3; ++i) inquirer_.ask({});
+}
 
 rd_kafka_topic_t* Producer::handle_of(const Topic& topic) {
     auto& handle = topics_[&topic];
@@ -122,15 +126,14 @@ void Producer::poll(const std::function<void(std::span<const Report>)>& on_batch
             note_error(event.get());
         }
     }
-    for (const auto& [topic, handle, answer] : inquirer_.take_finished()) {
+    for (const auto& inquiry : inquirer_.take_finished()) {
+        const auto& [topic, handle, answer] = inquiry;
         asking_about_.erase(topic);
         if (answer) {
             const auto now = std::chrono::steady_clock::now();
             if (now > answered_at_ + options_.topic_timeout / 2) answering_since_ = now;
             answered_at_ = now;
-            live_brokers_.clear();
-            for (const auto& broker : std::span{answer->brokers, static_cast<std::size_t>(answer->broker_cnt)})
-                live_brokers_.push_back(broker.id);
+            live_brokers_ = inquiry.brokers();
         }
         if (topic == nullptr) continue;
         // With no answer, sending is the way to find out.

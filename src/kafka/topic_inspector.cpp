@@ -55,7 +55,10 @@ void TopicInspector::send() {
                          [&](const std::string& topic) { return asked_at_ >= subjects_.at(topic).ask_at; });
     if (asked_.empty()) return;
     if (!connection_) connection_ = std::make_unique<Connection>(options_, settings_, context_);
-    request_descriptions(connection_->client.get(), names_in_kafka(options_, asked_), connection_->queue.get());
+    const auto& brokers = connection_->brokers;
+    request_descriptions(
+        connection_->client.get(), names_in_kafka(options_, asked_), connection_->queue.get(),
+        brokers.empty() ? std::nullopt : std::optional{brokers[connection_->unanswered_requests % brokers.size()]});
 }
 
 std::vector<TopicInspector::Failure> TopicInspector::poll() {
@@ -63,11 +66,14 @@ std::vector<TopicInspector::Failure> TopicInspector::poll() {
     if (!connection_) return failures;
     const auto now = steady_clock::now();
     for (const auto& inquiry : connection_->inquirer.take_finished()) {
-        if (inquiry.answer) connection_->answered_at = now;
+        if (!inquiry.answer) continue;
+        connection_->answered_at = now;
+        connection_->brokers = inquiry.brokers();
     }
     while (const auto event = connection_->queue.next()) {
         if (rd_kafka_event_type(event.get()) == RD_KAFKA_EVENT_ERROR) connection_->wire.note_error(event.get());
         if (rd_kafka_event_type(event.get()) != RD_KAFKA_EVENT_DESCRIBECONFIGS_RESULT) continue;
+        if (went_unanswered(rd_kafka_event_error(event.get()))) ++connection_->unanswered_requests;
         const auto topics = std::exchange(asked_, {});
         const auto descriptions = descriptions_in(event.get(), names_in_kafka(options_, topics));
         for (std::size_t i = 0; i < topics.size(); ++i) take_answer(topics[i], descriptions[i], failures);
@@ -109,7 +115,7 @@ void TopicInspector::take_answer(const std::string& topic, const TopicDescriptio
     }
 }
 
-/// That is what creates a topic, and what tells librdkafka of another broker to ask.
+/// That is what creates a topic, and what tells of other brokers to ask.
 void TopicInspector::request_metadata(const std::string& name) {
     auto& handle = connection_->topics[name];
     if (!handle) handle.reset(rd_kafka_topic_new(connection_->client.get(), name.c_str(), nullptr));

@@ -65,6 +65,9 @@ private:
         Inquirer inquirer;
         /// When the cluster last answered the inquirer.
         Cutoff answered_at{};
+        std::vector<std::int32_t> brokers;
+        /// Each moves the requests on to another broker.
+        std::size_t unanswered_requests = 0;
     };
 
     Subject& find_or_add(std::string_view topic);

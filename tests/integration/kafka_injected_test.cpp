@@ -13,6 +13,13 @@ namespace {
 struct MockedFixture {
     MockedFixture() { rd_kafka_mock_topic_create(cluster.get(), "t", 12, 1); }
 
+    /// The mock does not give a topic's policy, so by default its topics are fenced.
+    [[nodiscard]] std::shared_ptr<KafkaPublisher> publisher(KafkaSettings settings = {}) const {
+        return std::make_shared<KafkaPublisher>(
+            KafkaOptions{.brokers = servers, .settings = std::move(settings), .fencing = fencing});
+    }
+
+    KafkaFencing fencing = GENERATE(KafkaFencing::off, KafkaFencing::compacted);
     std::unique_ptr<Store> store = each_real_store();
     KafkaHandle host = kafka_client(RD_KAFKA_PRODUCER, {{"bootstrap.servers", ""}});
     std::unique_ptr<rd_kafka_mock_cluster_t, decltype(&rd_kafka_mock_cluster_destroy)> cluster{
@@ -29,7 +36,7 @@ TEST_CASE_METHOD(MockedFixture, "kafka (mock): after a fatal producer error the 
     rd_kafka_mock_push_request_errors_array(cluster.get(), produce, errors.size(), errors.data());
     std::set<std::string> ids;
     for (const auto& id : store->commit(keyed("t", numbers(0, 2000)))) ids.insert(id.text());
-    const Instance app{store->connect(), kafka({}, servers), {.max_attempts = 1}};
+    const Instance app{store->connect(), publisher(), {.max_attempts = 1}};
     TopicReader reader{"t", 12, servers};
     REQUIRE(reader.reaches(ids.size()));
     std::set<std::string> arrived;
@@ -45,6 +52,6 @@ TEST_CASE_METHOD(MockedFixture,
     const auto error = RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS;
     rd_kafka_mock_push_request_errors_array(cluster.get(), produce, 1, &error);
     store->commit(keyed("single", numbers(0, 3)));
-    const Instance app{store->connect(), kafka({{"batch.num.messages", "1"}}, servers)};
+    const Instance app{store->connect(), publisher({{"batch.num.messages", "1"}})};
     CHECK(TopicReader{"single", 1, servers}.reaches(3, 20));
 }

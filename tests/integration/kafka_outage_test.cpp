@@ -84,12 +84,14 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: with a server black-holed and work in fli
 }
 
 TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives later", "[slow]") {
-    Server cluster{"kafka", {"3"}};
+    Server cluster{"kafka", {"3", "default.replication.factor=1"}};
     const auto servers = loopback(cluster.port("1/port"));
     KafkaAdmin admin{servers};
     const auto leaderless = admin.create_topic({{"min.insync.replicas", "1"}}, 12, {}, 1);
-    const auto strict = admin.create_topic({{"min.insync.replicas", "3"}});
-    const auto healthy = admin.create_topic();
+    const auto strict = admin.create_topic({{"min.insync.replicas", "3"}}, 12, {}, 3);
+    const auto healthy = admin.create_topic({}, 12, {}, 3);
+    const auto fenced_leaderless = admin.create_topic({{"cleanup.policy", "compact"}, {"min.insync.replicas", "1"}});
+    const auto fenced_healthy = admin.create_topic({{"cleanup.policy", "compact"}}, 12, {}, 3);
     const auto parks = [](const Instance& app, const std::string& topic) {
         return app.complaints().find("parked topic \"" + topic) != std::string::npos;
     };
@@ -98,6 +100,11 @@ TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives
     const Instance once{once_store.connect(), kafka({}, servers), {.exactly_once = true}};
     once_store.commit(messages(healthy, "once", {"0"}));
     REQUIRE(reader.reaches(1));
+    CHECK(admin.replicas(KafkaOptions{}.transactions_topic) == 3);
+    MemoryStore fenced_store;
+    const Instance fenced{fenced_store.connect(), kafka({}, servers)};
+    fenced_store.commit({{fenced_leaderless, "k", "first"}, {fenced_healthy, "k", "first"}});
+    REQUIRE(eventually([&] { return fenced.seen->delivered == 2; }, 60s));
     cluster.tell("stop", "3");
 
     // A backlog that fills the relay's memory, a trickle that never does, and a transaction that cannot commit.
@@ -108,6 +115,7 @@ TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives
     MemoryStore trickle_store;
     const Instance trickle{trickle_store.connect(), kafka({}, servers)};
     once_store.commit(messages(strict, "k", {"x"}));
+    fenced_store.commit(keyed(fenced_leaderless, numbers(0, 200)));
     int trickled = 0;
     REQUIRE(eventually(
         [&] {
@@ -117,6 +125,10 @@ TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives
         90s));
     REQUIRE(eventually([&] { return parks(full, leaderless) && parks(once, strict); }, 90s));
     REQUIRE(reader.reaches(2));
+    REQUIRE(eventually([&] { return parks(fenced, fenced_leaderless); }, 90s));
+    fenced_store.commit({{fenced_healthy, "k", "second"}, {healthy, "fenced", "x"}});
+    CHECK(TopicReader{fenced_healthy, 12, servers}.reaches(2));
+    REQUIRE(reader.reaches(3));
     // Kafka cannot end a transaction that has touched such a partition, so this one has to wait for the broker.
     once_store.commit(messages(healthy, "once", {"1"}));
     CHECK(full.seen->opened + full.seen->dead + trickle.seen->dead + once.seen->dead == 0);
@@ -124,5 +136,6 @@ TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives
     cluster.start();
     CHECK(TopicReader{leaderless, 12, servers}.reaches(2000 + static_cast<std::size_t>(trickled)));
     CHECK(TopicReader{strict, 12, servers}.reaches(1, 90));
-    CHECK(reader.reaches(3));
+    CHECK(TopicReader{fenced_leaderless, 12, servers}.reaches(201, 90));
+    CHECK(reader.reaches(4));
 }
