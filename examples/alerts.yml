@@ -37,6 +37,13 @@ groups:
           severity: critical
         annotations:
           summary: "The store is set up in a way that can lose messages"
+      - alert: OutboxStoreLostData
+        expr: increase(outbox_store_losses_total[1h]) > 0
+        for: 0m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The store came back without its routes, and without what they had yet to deliver"
       - alert: OutboxBreakerOpen
         expr: max_over_time(outbox_breaker_state[1m]) > 0
         for: 5m

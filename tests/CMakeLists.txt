@@ -37,7 +37,6 @@ add_executable(outbox_simulation simulation/main.cpp simulation/world.cpp)
 target_link_libraries(outbox_simulation PRIVATE outbox::testing)
 outbox_set_warnings(outbox_simulation)
 add_test(NAME "simulation: 3,000 seeds keep every guarantee" COMMAND outbox_simulation 3000)
-add_test(NAME "simulation: a relay whose lease came back under a new epoch sends nothing stale" COMMAND outbox_simulation 1 79085)
 add_test(NAME "simulation: 100 more" COMMAND outbox_simulation 100 3001)
 set_tests_properties("simulation: 100 more" PROPERTIES LABELS sanitize)
 

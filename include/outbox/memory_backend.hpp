@@ -130,6 +130,12 @@ public:
         return id;
     }
 
+    /// Starts a new timeline and loses nothing, like a planned switchover.
+    void switch_over() {
+        const std::scoped_lock lock{mutex_};
+        ++timeline_;
+    }
+
     /// Loses all that it holds, like a server that restarts on an empty disk. No transaction may be open.
     void wipe() {
         const std::scoped_lock lock{mutex_};

@@ -28,6 +28,20 @@ std::vector<ReaderId> reader_ids(OutboxBackend& store) {
     return ids;
 }
 
+/// A statement that locks whole tables can deadlock with a relay, and be the one to be cancelled.
+void run_through_deadlocks(const PostgresStore& store, const std::string& statements) {
+    std::string error;
+    const bool done = eventually([&] {
+        try {
+            return store.sql(statements), true;
+        } catch (const std::exception& failure) {
+            return error = failure.what(), false;
+        }
+    });
+    INFO(error);
+    REQUIRE(done);
+}
+
 /// A store, and one of the ways in which it can come back empty.
 struct WipedStoreFixture {
     WipedStoreFixture() {
@@ -49,14 +63,7 @@ struct WipedStoreFixture {
         } else {
             const auto* statement = way == "drop" ? "SET client_min_messages = error; DROP SCHEMA @ CASCADE"
                                                   : "TRUNCATE @.state, @.readers, @.log, @.held, @.lanes, @.candidates";
-            // It can deadlock with a relay, and is then the one to be cancelled.
-            REQUIRE(eventually([&] {
-                try {
-                    return dynamic_cast<PostgresStore&>(*store).sql(statement), true;
-                } catch (const std::exception&) {
-                    return false;
-                }
-            }));
+            run_through_deadlocks(dynamic_cast<PostgresStore&>(*store), statement);
             if (way == "drop") store->connect()->prepare({});
         }
     }
@@ -67,6 +74,14 @@ struct WipedStoreFixture {
 };
 
 struct FullRedisFixture {
+    /// In small commands, since Redis keeps the buffers of a large one for seconds.
+    void fill(std::span<const Message> all) const {
+        const RedisWriter writer{store.options};
+        const std::size_t batch = 50'000 / (size_of(all.front()) + 100);
+        for (; !all.empty(); all = all.subspan(std::min(batch, all.size())))
+            writer.enqueue_many(all.first(std::min(batch, all.size())));
+    }
+
     /// What counts towards the limit.
     [[nodiscard]] std::size_t used() {
         const auto info = redis({"INFO", "memory"});
@@ -174,6 +189,28 @@ TEST_CASE_METHOD(WipedStoreFixture, "wipe: routes resume by themselves and in or
         [&] { return detail::join(app.box.snapshot().health.reasons).find("the store lost") != std::string::npos; }));
 }
 
+TEST_CASE("wipe: after a restore from before a route existed, it skips only what it had passed") {
+    PostgresStore store;
+    const auto late = std::make_shared<RecordingPublisher>();
+    const Instance first{store.connect(), std::make_shared<RecordingPublisher>()};
+    store.commit(messages("t", "k", {"before the route"}));
+    store.sql("UPDATE @.log SET enqueued_at = now() - interval '1 hour'");
+    store.sql("CREATE TABLE @.backup AS SELECT * FROM @.readers");
+    Instance second{store.connect(), brisk_heartbeat};
+    second.box.add_route("late", late, {.start_from = StartFrom::now});
+    second.box.start();
+    store.commit(messages("t", "k", {"1", "2"}));
+    REQUIRE(arrives(*late, 2));
+    REQUIRE(checkpointed(*store.connect(), 3));
+
+    run_through_deadlocks(store,
+                          "TRUNCATE @.readers; INSERT INTO @.readers SELECT * FROM @.backup;"
+                          "DELETE FROM @.log WHERE position > 1;"
+                          "INSERT INTO @.log (position, id, topic, payload) VALUES (2, gen_random_uuid(), 't', '3')");
+    REQUIRE(arrives(*late, 3));
+    CHECK(late->payloads() == Strings{"1", "2", "3"});
+}
+
 TEST_CASE("wipe: a route that is removed just before a restart does not come back") {
     Server server{"redis"};
     RedisStore store{{.url = redis_url(server.port())}};
@@ -197,7 +234,7 @@ TEST_CASE_METHOD(FullRedisFixture, "full: Redis stays near its limit while messa
         backlog.push_back({"t", std::to_string(parks ? i % 5000 : 0), std::to_string(i) + std::string(size, ' ')});
         if (i % 100 == 0) backlog.push_back({parks ? "other" : "t", "healthy"});
     }
-    store.commit(backlog);
+    fill(backlog);
     set_limit_to_what_is_used();
     publisher->script([&](const Entry& entry) { return entry.payload ? Result{nullptr, outcome} : Result{}; });
     const Instance app{store.connect(), publisher, {}, {.purger = {.enabled = false}}};
@@ -219,7 +256,7 @@ TEST_CASE_METHOD(FullRedisFixture, "full: Redis stays near its limit while messa
 TEST_CASE_METHOD(FullRedisFixture, "full: finished messages are purged early, and that is reported") {
     const Instance app{store.connect(), publisher, {.topics = {"t"}}, brisk_heartbeat};
     store.commit({{"nobody", "k", "unrouted"}});
-    store.commit(messages("t", "k", Strings(200, std::string(20'000, 'x'))));
+    fill(messages("t", "k", Strings(200, std::string(20'000, 'x'))));
     REQUIRE(checkpointed(*store.connect(), 201));
     set_limit_to_what_is_used();
     REQUIRE(eventually([&] { return app.seen->purged == 200; }, 10s));

@@ -104,6 +104,7 @@ public:
     }
     std::size_t repair(const Stop& stop) override { return call(&OutboxBackend::repair, stop); }
     std::vector<outbox::Finding> check_durability(const Stop& /*stop*/) override { return {}; }
+    [[nodiscard]] outbox::Duration default_retention() const override { return {}; }
     [[nodiscard]] std::vector<std::string> troubles() const override { return {}; }
 
 private:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/message.hpp>
+#include <outbox/reader.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -21,6 +22,15 @@ public:
         std::int64_t enqueued = 0;
         std::optional<std::int64_t> committed{};
         bool poison = false;
+        /// The store lost it, so it may or may not arrive.
+        bool wiped = false;
+    };
+
+    struct Arrival {
+        std::size_t index = 0;
+        outbox::ReaderId reader = 0;
+        /// Its session took the fence after a wipe, with a lease from before it. No relay can know that.
+        bool fenced_across_wipe = false;
     };
 
     struct RouteFacts {
@@ -28,6 +38,8 @@ public:
         /// It is owed what commits after this.
         std::int64_t since = 0;
         std::set<std::size_t> arrived{};
+        /// With repeats, in the order that they landed.
+        std::vector<Arrival> records{};
         std::set<std::size_t> discarded{};
         /// How often the destination charged each message an attempt.
         std::map<std::size_t, int> charged{};
@@ -44,7 +56,7 @@ public:
     [[nodiscard]] bool owed(const RouteFacts& route, std::size_t index) const {
         const auto& one = written[index];
         return one.committed > route.since && one.message.topic.starts_with(route.topic_prefix) &&
-               one.message.topic != "unrouted" && !route.discarded.contains(index);
+               one.message.topic != "unrouted" && !one.wiped && !route.discarded.contains(index);
     }
 
     [[nodiscard]] bool same_lane(std::size_t a, std::size_t b) const {
@@ -52,22 +64,49 @@ public:
                           written[a].message.topic == written[b].message.topic);
     }
 
-    void arrive(const std::string& route_name, std::size_t index) {
+    /// Whether the guarantee of order puts `a` before `b`.
+    [[nodiscard]] bool precedes(std::size_t a, std::size_t b) const {
+        return a < b && same_lane(a, b) &&
+               (written[a].transaction == written[b].transaction || written[a].committed < written[b].enqueued);
+    }
+
+    void arrive(const std::string& route_name, const Arrival& arrival) {
+        const auto index = arrival.index;
         auto& route = routes.at(route_name);
+        route.records.push_back(arrival);
         const auto& one = written[index];
         expect(one.committed.has_value(), "atomic: delivered, but not committed", index);
         expect(one.message.topic.starts_with(route.topic_prefix), "delivered to a route that does not match", index);
         if (!route.arrived.insert(index).second) return expect(!exactly_once, "exactly once: a duplicate", index);
         for (std::size_t earlier = 0; earlier < index; ++earlier) {
-            if (route.arrived.contains(earlier) || !same_lane(earlier, index) || !owed(route, earlier)) continue;
-            expect(written[earlier].transaction != one.transaction && written[earlier].committed > one.enqueued,
-                   "order: arrived ahead of an earlier message of its lane", index);
+            if (route.arrived.contains(earlier) || !owed(route, earlier)) continue;
+            expect(!precedes(earlier, index), "order: arrived ahead of an earlier message of its lane", index);
+        }
+    }
+
+    /// On a fenced destination no key may end on an old value. A fence belongs to a reader, so it cannot shut out
+    /// one that a wipe has replaced by another: `readers` are those that are left.
+    void expect_newest_last(const std::set<outbox::ReaderId>& readers) {
+        for (const auto& [name, route] : routes) {
+            std::map<std::pair<std::string, std::string>, Arrival> last;
+            for (const auto& record : route.records) {
+                const auto& message = written[record.index].message;
+                if (message.key) last[{message.topic, *message.key}] = record;
+            }
+            for (const auto& [lane, record] : last) {
+                if (record.fenced_across_wipe || !readers.contains(record.reader)) continue;
+                for (const auto other : route.arrived) {
+                    expect(!owed(route, other) || !precedes(record.index, other),
+                           "stale: a key's last record is not its newest", record.index);
+                }
+            }
         }
     }
 
     std::vector<Written> written;
     std::map<std::string, RouteFacts> routes;
     bool exactly_once = false;
+    int wipes = 0;
     std::string violation;
 
 private:

@@ -29,12 +29,11 @@ public:
 
     /// Throws if a fault hits the registration.
     void start() {
+        maintenance_.start({});
         for (const auto& route : routes) keeper.add_route(route, {});
         actors.push_back({[this] { return keeper.step({}); }, &heartbeat});
         add_tick("poller", [this](const auto&) { announce(outbox::News::log); });
-        add_tick("purger", [this](const auto& stop) {
-            outbox::detail::purge(*context.backend, {}, stop, {7, std::launch::deferred});
-        });
+        add_tick("purger", [this](const auto& stop) { maintenance_.purge(stop); });
     }
 
     void announce(outbox::News news) const {
@@ -70,6 +69,8 @@ private:
                                                          *context.options.clock, context.log, context.observer());
         actors.push_back({[tick] { return tick->step({}); }, nullptr});
     }
+
+    outbox::detail::Maintenance maintenance_{context, {.size = 7, .read_ahead = std::launch::deferred}};
 };
 
 }  // namespace simulation

@@ -1,6 +1,7 @@
 #include "world.hpp"
 
 #include "instance.hpp"
+#include "store.hpp"
 
 #include <outbox/testing/manual_clock.hpp>
 
@@ -37,6 +38,9 @@ public:
         options_.observer = std::make_shared<Coroner>(history_);
         options_.clock = clock_;
         history_.exactly_once = mode_ == 1;
+        using enum Destination::Guard;
+        constexpr std::array guards{none, patience, token, token, staging, staging};
+        destination_.guard = dice_.pick(guards);
         history_.routes = {{"main", {""}}, {"late", {"a.1", INT64_MAX}}};
     }
 
@@ -52,6 +56,12 @@ public:
         destination_.topic_down.clear();
         destination_.poison_is_mended = true;
         settle("lost", [](std::size_t) { return true; });
+        check_late_requests();
+        if (destination_.guard == Destination::Guard::patience && mode_ == 0) check_stall();
+        constexpr std::array scenes{&World::check_hand_over, &World::check_burst, &World::check_full_store,
+                                    &World::check_wipe, &World::check_frozen_owner};
+        std::invoke(dice_.pick(scenes), this);
+        check_late_requests();
         check_store();
         check_stop();
         return history_.violation;
@@ -87,10 +97,31 @@ private:
         constexpr std::array weathers{fine, fine, fine, fine, refusing, silent};
         destination_.weather = dice_.pick(weathers);
         destination_.topic_down = dice_.one_in(4) ? "a.2" : "";
+        if (dice_.one_in(2)) destination_.hold_or_free_one();
+        if (can_fill_) {
+            constexpr std::array<std::optional<std::size_t>, 4> rooms{std::nullopt, 0, 0, 8000};
+            store_->room_left = dice_.pick(rooms);
+        }
+        if (dice_.one_in(30)) store_->switch_over();
+        if (history_.wipes == 0 && dice_.one_in(60)) wipe();
+        if (dice_.one_in(40)) commit_burst(dice_.one_in(2) ? "a.1" : "b", 5, true);
         if (instances_.empty() || !dice_.one_in(4)) return;
-        auto& instance = *dice_.pick(instances_);
-        if (dice_.one_in(2)) return instance.retire(clock_->now() + 1s);
-        instance.dead = true;
+        const auto instance = dice_.pick(instances_);
+        if (dice_.one_in(2)) {
+            instance->dead = true;
+            return;
+        }
+        // A deploy starts the new instance first.
+        if (dice_.one_in(2)) launch();
+        instance->retire(clock_->now() + 1s);
+    }
+
+    void wipe() {
+        while (!writers_.empty()) end_a_transaction();
+        for (auto& one : history_.written) one.wiped = true;
+        ++history_.wipes;
+        store_->wipe();
+        store_->promised_retention = {};
     }
 
     void travel(Instance& instance) {
@@ -116,8 +147,11 @@ private:
             late_.push_back(std::move(request));
             return true;
         };
+        auto options = options_;
+        constexpr std::array<std::optional<Duration>, 6> retentions{std::nullopt, std::nullopt, 0s, 0s, 2s, 6s};
+        options.purger.retention = dice_.pick(retentions);
         const auto instance = std::make_shared<Instance>(
-            *store_, FaultyBackend::Network{[this, self] { travel(**self); }, delay}, options_, dice_.bits());
+            *store_, FaultyBackend::Network{[this, self] { travel(**self); }, delay}, options, dice_.bits());
         *self = instance.get();
         const auto add_route = [&](const std::string& name, std::vector<std::string> topics, StartFrom start_from) {
             const auto publisher = std::make_shared<SimulatedPublisher>(destination_, history_, instance->dead,
@@ -137,13 +171,17 @@ private:
         add_route("main", newer ? std::vector<std::string>{"a.*", "b"} : std::vector<std::string>{"a.*"},
                   StartFrom::oldest);
         if (newer) add_route("late", {"a.1"}, dice_.one_in(2) ? StartFrom::now : StartFrom::oldest);
+        const int wipes = history_.wipes;
         try {
             instance->start();
         } catch (const StoreError&) {
             return;
+        } catch (const ConfigError&) {
+            // A newer release can be the first to register after a wipe, and then an older one is too narrow.
+            return history_.expect(history_.wipes > 0, "a route was refused");
         }
-        auto& since = history_.routes.at("late").since;
-        if (newer) since = std::min(since, history_.stamp());
+        if (wipes == history_.wipes)
+            store_->promised_retention = std::max(store_->promised_retention, options.purger.retention.value_or(0s));
         instances_.push_back(instance);
     }
 
@@ -183,6 +221,22 @@ private:
         writer.transaction->enqueue(message);
     }
 
+    /// In a transaction of its own.
+    void commit(Message message, bool poison = false) {
+        message.payload = std::to_string(history_.written.size());
+        history_.written.push_back({message, ++transactions_, history_.stamp(), history_.stamp(), poison});
+        store_->enqueue(message);
+        for (const auto& instance : instances_) instance->announce(News::log);
+    }
+
+    /// Commits messages on keys of their own, and returns the index of the first.
+    std::size_t commit_burst(const std::string& topic, std::size_t count, bool poison = false) {
+        const auto first = history_.written.size();
+        for (auto index = first; index < first + count; ++index)
+            commit({topic, "key " + std::to_string(index)}, poison);
+        return first;
+    }
+
     void end_a_transaction() {
         if (writers_.empty()) return;
         std::swap(dice_.pick(writers_), writers_.back());
@@ -218,6 +272,7 @@ private:
         while (!writers_.empty()) end_a_transaction();
         destination_.faulty = false;
         destination_.weather = Destination::Weather::fine;
+        destination_.free_open_wires();
         launch();
     }
 
@@ -245,7 +300,7 @@ private:
     }
 
     /// With no new traffic, all that is owed and `expected` must arrive.
-    void settle(const char* otherwise, const std::function<bool(std::size_t)>& expected) {
+    void settle(const char* otherwise, const std::function<bool(std::size_t)>& expected, int most_seconds = 120) {
         for (int seconds = 0;; ++seconds) {
             std::optional<std::size_t> missing;
             for (const auto& [name, route] : history_.routes) {
@@ -254,17 +309,136 @@ private:
                 }
             }
             if (!missing || !history_.violation.empty()) return;
-            if (seconds == 120) return history_.expect(false, otherwise, *missing);
+            if (seconds == most_seconds) return history_.expect(false, otherwise, *missing);
             operate();
             reap();
             run_for(1s);
         }
     }
 
+    /// Runs until nothing is held or left to read, so that every repeat has been sent and all leases have settled.
+    void come_to_rest() {
+        const auto at_rest = [&](const ReaderState& state) {
+            return !state.owner.empty() && state.held_lanes == 0 && state.parked.empty() &&
+                   store_->read(state.cursor, {}, {}).entries.empty();
+        };
+        for (int seconds = 0, quiet = 0; quiet < 4 && history_.violation.empty(); ++seconds) {
+            history_.expect(seconds < 60, "does not come to rest");
+            operate();
+            reap();
+            run_for(1s);
+            quiet = std::ranges::all_of(store_->catalog({}).readers, at_rest) ? quiet + 1 : 0;
+        }
+    }
+
+    /// Guarantee 3: what was held up on a wire lands last of all, and a fenced destination takes none of it.
+    void check_late_requests() {
+        come_to_rest();
+        destination_.land_late_requests();
+        if (destination_.fenced()) history_.expect_newest_last(store_->reader_ids());
+    }
+
+    /// A session that can outlast a stall or an outage is not replaced, so it has no successor to land behind.
+    void check_stall() {
+        using enum Destination::Weather;
+        const auto sessions = destination_.sessions_opened;
+        destination_.weather = dice_.one_in(2) ? silent : refusing;
+        commit_burst("a.1", 5);
+        run_for(8s);
+        destination_.weather = fine;
+        settle("nothing flows after a stall", [](std::size_t) { return true; }, 5);
+        history_.expect(destination_.sessions_opened == sessions, "a stall replaced a session that could outlast it");
+        come_to_rest();
+    }
+
+    /// An owner freezes with a key's first value, or its request for a token, on the wire. That lands after a
+    /// successor has sent the second value.
+    void check_frozen_owner() {
+        if (dice_.one_in(2)) {
+            store_->switch_over();
+            run_for(3s);
+        }
+        destination_.hold_all();
+        commit({"a.1", "frozen"});
+        run_for(200ms);
+        const auto old = instances_;
+        for (const auto& instance : old) ++instance->frozen;
+        commit({"a.1", "frozen"});
+        launch();
+        settle("nobody takes over from a frozen owner", [](std::size_t) { return true; }, 8);
+        destination_.free_open_wires();
+        run_for(500ms);
+        for (const auto& instance : old) --instance->frozen;
+    }
+
+    /// A deploy repeats nothing, and does not wait for a lease to run out.
+    void check_hand_over() {
+        const auto old = instances_;
+        const auto first = commit_burst("a.1", 20);
+        launch();
+        for (int i = 0; i < 10; ++i) {
+            step_someone();
+            if (dice_.one_in(3)) destination_.progress();
+        }
+        for (const auto& instance : old) instance->retire(clock_->now() + 1s);
+        commit_burst("a.1", 5);
+        settle("a hand-over is slow", [](std::size_t) { return true; }, 2);
+        for (const auto& [name, route] : history_.routes) {
+            const auto records =
+                std::ranges::count_if(route.records, [&](const auto& one) { return one.index >= first; });
+            history_.expect(records == 25, "a hand-over repeated messages", first);
+        }
+    }
+
+    /// Guarantee 6: however many are rejected, the healthy messages behind them wait at most 5 s.
+    void check_burst() {
+        // Without room for what it rejects, such a topic is only probed.
+        store_->room_left.reset();
+        destination_.poison_is_mended = false;
+        const auto first = commit_burst("a.1", 20 + dice_.below(100), true);
+        run_for(1s * dice_.below(3));
+        for (const auto* topic : {"a.1", "b"}) commit_burst(topic, 1);
+        settle(
+            "a burst of rejections held healthy messages",
+            [&](std::size_t index) { return index < first || !history_.written[index].poison; }, 5);
+        destination_.poison_is_mended = true;
+        settle("lost after a burst", [](std::size_t) { return true; });
+    }
+
+    /// A full store gets only the copies that probe a parked topic, and the other topics go on.
+    void check_full_store() {
+        store_->room_left = 0;
+        destination_.topic_down = "a.2";
+        for (int i = 0; i < 8; ++i) {
+            commit_burst("a.2", 10);
+            commit_burst("b", 1);
+        }
+        settle(
+            "a parked topic held others in a full store",
+            [&](std::size_t index) { return history_.written[index].message.topic != "a.2"; }, 5);
+        run_for(2s);
+        history_.expect(store_->copies_of("a.2") <= static_cast<std::size_t>(partitions_) * detail::Parking::probe_size,
+                        "a full store grew");
+        destination_.topic_down.clear();
+        settle("lost in a full store", [](std::size_t) { return true; });
+    }
+
+    /// No instance starts, so those that are running have to put the routes and the retention back.
+    void check_wipe() {
+        const auto readers = store_->reader_ids();
+        const auto retention = store_->promised_retention;
+        wipe();
+        store_->promised_retention = retention;
+        for (const auto* topic : {"a.1", "b"}) commit_burst(topic, 3);
+        settle("nothing flows after a wipe", [](std::size_t) { return true; }, 5);
+        history_.expect(store_->reader_ids() == readers, "readers changed their ids in a wipe");
+    }
+
     /// In the end nothing is held, and the purger has taken all but what no route matches.
     void check_store() {
         std::size_t unrouted = 0;
-        for (const auto& one : history_.written) unrouted += one.committed && one.message.topic == "unrouted" ? 1U : 0U;
+        for (const auto& one : history_.written)
+            unrouted += one.committed && !one.wiped && one.message.topic == "unrouted" ? 1U : 0U;
         for (int seconds = 0; history_.violation.empty(); ++seconds) {
             const auto readers = store_->catalog({}).readers;
             const auto kept = store_->read({}, {}, {}).entries.size();
@@ -296,7 +470,8 @@ private:
     int partitions_ = 1 + static_cast<int>(dice_.below(4) / 3);
     History history_;
     std::shared_ptr<testing::ManualClock> clock_ = std::make_shared<testing::ManualClock>();
-    std::shared_ptr<MemoryBackend> store_ = std::make_shared<MemoryBackend>(clock_);
+    std::shared_ptr<SimulatedStore> store_ = std::make_shared<SimulatedStore>(clock_, history_);
+    bool can_fill_ = dice_.one_in(2);
     Destination destination_{dice_, history_};
     OutboxOptions options_;
     std::vector<Writer> writers_;

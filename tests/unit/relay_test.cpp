@@ -26,6 +26,19 @@ struct Silent final : Publisher {
     std::vector<Result> answers;
 };
 
+/// Lets something happen once, while the answer to a read is on its way.
+struct SlowStore final : MemoryBackend {
+    using MemoryBackend::MemoryBackend;
+
+    Page read(const Cursor& cursor, const Budget& budget, const Stop& stop) override {
+        auto page = MemoryBackend::read(cursor, budget, stop);
+        if (meanwhile) std::exchange(meanwhile, {})();
+        return page;
+    }
+
+    std::function<void()> meanwhile;
+};
+
 struct SteppedFixture {
     void start(std::shared_ptr<Publisher> destination, RouteOptions options = {}, OutboxOptions engine = {}) {
         engine.clock = clock;
@@ -209,4 +222,40 @@ TEST_CASE_METHOD(SteppedFixture, "a lane that never goes quiet still leaves the 
     }
     CHECK(stored().held_lanes == 0);
     CHECK(publisher->payloads() == numbers(0, 300));
+}
+
+TEST_CASE_METHOD(SteppedFixture,
+                 "relay: one whose lease came back under a new epoch during a read sends nothing stale") {
+    const auto slow = std::make_shared<SlowStore>(clock);
+    store = slow;
+    start(publisher);
+    write(messages("t", "k", {"1"}));
+    slow->meanwhile = [&] {
+        store->heartbeat({"me", 24h}, {});
+        const auto other = store->heartbeat({"other", 24h, {}, {lease.reader}}, {}).at(0);
+        store->commit(store->load(other, {}).value().fence, {{.cursor = {1}}}, {});
+        store->heartbeat({"other", 24h}, {});
+        relay->renew(store->heartbeat({"me", 24h, {}, {lease.reader}}, {}).at(0), never - 1s);
+    };
+    run_for(1s);
+    write(messages("t", "k", {"2"}));
+    run_for(1s);
+    CHECK(publisher->payloads() == Strings{"2"});
+}
+
+TEST_CASE_METHOD(SteppedFixture, "relay: after a wipe, it sends nothing from the held set of its successor") {
+    publisher->script(failing("1", Outcome::retry));
+    start(publisher, {.backoff = {.first = 300ms}});
+    write(messages("t", "k", {"1"}));
+    run_for(280ms);
+    const auto reader = stored().reader;
+    store->wipe();
+    store->swap_readers(store->catalog({}), std::array{NewReader{reader, {}}}, {}, {});
+    write(messages("t", "k", {"in flight", "held behind it"}));
+    const auto other = store->heartbeat({"other", 24h, {}, {reader.id}}, {}).at(0);
+    store->commit(store->load(other, {}).value().fence, {{.cursor = {2, {{1, 1}}}}, {{2, lane_of("t", "k")}}}, {});
+    clock->advance(400ms);
+    relay->step();
+    CHECK(publisher->payloads().empty());
+    CHECK_THAT(relay->trouble(), ContainsSubstring("was emptied"));
 }

@@ -236,8 +236,10 @@ private:
 
     /// A parked topic is probed with held messages, so it gets a few even in a full store.
     bool take_as_probe(const Entry& entry) {
-        auto& left = probe_bytes_[std::string{entry.topic}];
-        if (!held_.has_work(entry.topic)) left = most_probe_bytes;
+        const auto [at, first] = probe_bytes_.try_emplace(std::string{entry.topic});
+        auto& left = at->second;
+        // With transactions a rejection ends the run, so the next one must find new probes.
+        if (!held_.has_work(entry.topic) || (first && !judge_.parking().blocks(entry.topic))) left = most_probe_bytes;
         if (left == 0) return false;
         left -= std::min(left, std::max(entry.size(), most_probe_bytes / Parking::probe_size));
         return true;
