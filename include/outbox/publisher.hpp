@@ -138,6 +138,8 @@ struct SessionContext {
     /// A session that fences earlier ones asks before and after it does so: without the lease, it would fence its
     /// own successor.
     std::function<bool()> holds_lease = [] { return true; };
+    /// The store's timeline. When that changes, the session is replaced.
+    Timeline timeline = 0;
 };
 
 /// A destination. It is shared by a route's relays, so `open` may be called from several threads.

@@ -177,7 +177,8 @@ private:
                                                .wake = [this] { signal_.raise(); },
                                                .log = &context_.log,
                                                .transactional = exactly_once,
-                                               .holds_lease = [this, lease] { return holds(lease); }});
+                                               .holds_lease = [this, lease] { return holds(lease); },
+                                               .timeline = lease.timeline});
         }
         ledger_ =
             std::make_unique<detail::Ledger>(*context_.backend, std::move(*loaded),

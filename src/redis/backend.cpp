@@ -3,6 +3,7 @@
 #include "scripts.hpp"
 
 #include "log_pages.hpp"
+#include "memory_use.hpp"
 #include "server_checks.hpp"
 
 #include <outbox/detail/current_error.hpp>
@@ -328,14 +329,13 @@ StoreStats RedisBackend::stats(const Stop& stop) {
 std::optional<std::size_t> RedisBackend::room(const Stop& stop) {
     const auto reply = parts_->heartbeat_client.use(
         stop, [&](Connection& connection) { return connection.call({"INFO", "memory", "keyspace"}, stop); });
-    const auto bytes = [&](const char* field) { return redis::number_in<std::size_t>(reply.info(field)).value_or(0); };
-    const auto limit = bytes("maxmemory") / 10 * 9;
-    if (limit == 0) return std::nullopt;
-    const auto used = bytes("used_memory") - std::min(bytes("used_memory"), bytes("mem_not_counted_for_evict"));
-    const auto left = limit - std::min(limit, used);
+    const redis::MemoryUse memory{reply};
+    if (memory.limit == 0) return std::nullopt;
+    const auto mark = memory.limit / 10 * 9;
+    const auto left = mark - std::min(mark, memory.used);
     // A cache lives at its limit, and makes room by evicting. That can end at any time, so little is promised.
     const bool evicts = reply.info("maxmemory_policy") != "noeviction" && has_expiring_keys(reply.bytes());
-    return evicts ? std::max(left, limit / 100) : left;
+    return evicts ? std::max(left, memory.limit / 100) : left;
 }
 
 std::size_t RedisBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {

@@ -15,6 +15,9 @@ struct Slot {
 /// Where the index lacks a few positions, their entries are asked for anyway, so a damaged index loses nothing.
 constexpr Position most_guessed = 100;
 
+/// How many of a timeline's hex digits are those of the replication id.
+constexpr std::size_t server_digits = 8;
+
 class PageReader {
 public:
     PageReader(Connection& connection, const Keys& keys, const Budget& budget, const std::stop_token& stop)
@@ -46,7 +49,7 @@ private:
         for (const auto& reply : replies) reply.checked();
         // As timeline() in prelude.lua puts it together.
         const auto& origin = replies[replies.size() - 3];
-        const auto digits = detail::cat(replies.back().info("master_replid").substr(0, 8),
+        const auto digits = detail::cat(replies.back().info("master_replid").substr(0, server_digits),
                                         origin.is_nil() ? "0000000" : origin.bytes());
         const auto timeline = number_in<Timeline>(digits, 16).value_or(0);
         if (replies.back().info("role") != "master" || (page_.timeline != 0 && page_.timeline != timeline)) {
@@ -137,6 +140,10 @@ std::string timeline_text(Timeline timeline) {
     for (int shift = 56; shift >= 0; shift -= 8)
         detail::append_hex(text, static_cast<unsigned char>(timeline >> shift));
     return text.substr(1);
+}
+
+bool is_on_server(Timeline timeline, std::string_view replication_id) {
+    return timeline_text(timeline).substr(0, server_digits) == replication_id.substr(0, server_digits);
 }
 
 Page read_page(Connection& connection, const Keys& keys, const Cursor& cursor, const Budget& budget,

@@ -8,6 +8,9 @@ namespace outbox::redis {
 /// The start of the server's replication id, which changes with a restart and with a promotion.
 std::string timeline_text(Timeline timeline);
 
+/// Whether the timeline is that of an outbox on the server with that replication id.
+bool is_on_server(Timeline timeline, std::string_view replication_id);
+
 /// Reads with plain commands, as a script would copy every entry twice. That needs no snapshot: positions
 /// appear in order, and entries never change.
 Page read_page(Connection& connection, const Keys& keys, const Cursor& cursor, const Budget& budget,

@@ -23,16 +23,6 @@ Refusal refusal_in(const Value& reply) {
     return reply.text();
 }
 
-/// A Redis that is the store too can be full of messages that only delivering them will free. So a route may go a
-/// twentieth past `maxmemory`, where writers cannot follow. Clients' buffers are left out, as they still hold the
-/// batch.
-bool has_headroom(Connection& connection, const std::stop_token& stop) {
-    const auto info = connection.call({"INFO", "memory"}, stop);
-    const auto bytes = [&](const char* field) { return number_in<std::int64_t>(info.info(field)).value_or(0); };
-    return bytes("used_memory") - bytes("mem_not_counted_for_evict") - bytes("mem_clients_normal") <
-           bytes("maxmemory") + bytes("maxmemory") / 20;
-}
-
 /// The first error among the transaction's replies and results, or else the reply to its `EXEC`.
 Reply commit(Connection& connection, const StreamBatch& batch, const std::stop_token& stop) {
     const auto replies = connection.run(batch.transaction, stop);
@@ -79,8 +69,8 @@ Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const
     for (int tries = 0; tries < 5; ++tries, token.clear()) {
         if (token.empty()) {
             check_lease();
-            const auto issued = connection.try_eval(scripts_.token, {&key, 1},
-                                                    RedisWords{reader_, std::to_string(detail::random_number())}, stop);
+            const auto arguments = [this] { return RedisWords{reader_, std::to_string(detail::random_number())}; };
+            const auto issued = run(connection, scripts_.token, {&key, 1}, arguments, stop);
             if (issued.is_error()) return fencing_refusal_in(issued, batch.stream);
             token = issued.text();
         }
@@ -98,27 +88,34 @@ Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const
 Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, const std::string& stream,
                         const std::stop_token& stop) {
     return fencing_refusal_in(
-        connection.try_eval(scripts.add, RedisWords{stream, fences_key(stream)}, RedisWords{"", ""}, stop), stream);
+        connection.try_eval(scripts.add.plain, RedisWords{stream, fences_key(stream)}, RedisWords{"", ""}, stop),
+        stream);
 }
 
 void FencedAdder::check_lease() const {
     if (!holds_lease_()) throw StoreError{"the relay's lease has ended, so it adds nothing more"};
 }
 
+Reply FencedAdder::run(Connection& connection, const FenceScripts::Script& script, std::span<const std::string> keys,
+                       const std::function<RedisWords()>& arguments, const std::stop_token& stop) {
+    auto reply = connection.try_eval(script.plain, keys, arguments(), stop);
+    if (!reply.is_error()) allowance_.reset();
+    if (!reply.is_error() || !reply.bytes().starts_with("OOM") || !allowance_.grants(connection, stop)) return reply;
+    return connection.try_eval(script.past_limit, keys, arguments(), stop);
+}
+
 std::optional<Reply> FencedAdder::add_by_script(Connection& connection, const StreamBatch& batch,
                                                 const std::string& key, const std::string& token,
-                                                const std::stop_token& stop) const {
-    const auto run = [&](const std::string& script) {
-        RedisWords arguments{reader_, token};
+                                                const std::stop_token& stop) {
+    const auto arguments = [&] {
+        RedisWords all{reader_, token};
         for (const auto& words : std::span{batch.transaction}.subspan(1, batch.transaction.size() - 2)) {
-            arguments.push_back(std::to_string(std::ssize(words) - words_before_fields));
-            arguments.insert(arguments.end(), words.begin() + words_before_fields, words.end());
+            all.push_back(std::to_string(std::ssize(words) - words_before_fields));
+            all.insert(all.end(), words.begin() + words_before_fields, words.end());
         }
-        return connection.try_eval(script, RedisWords{batch.stream, key}, std::move(arguments), stop);
+        return all;
     };
-    auto reply = run(scripts_.add);
-    if (reply.is_error() && reply.bytes().starts_with("OOM") && has_headroom(connection, stop))
-        reply = run(scripts_.add_past_limit);
+    auto reply = run(connection, scripts_.add, RedisWords{batch.stream, key}, arguments, stop);
     return reply.is_error() || reply.number() == 1 ? std::optional{std::move(reply)} : std::nullopt;
 }
 

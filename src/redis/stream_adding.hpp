@@ -3,6 +3,7 @@
 // Adding entries to one stream, with a fence or without.
 
 #include "connection.hpp"
+#include "memory_allowance.hpp"
 #include "scripts.hpp"
 
 #include <outbox/reader.hpp>
@@ -29,10 +30,16 @@ Refusal add_unfenced(Connection& connection, const StreamBatch& batch, const std
 
 /// They must outlive the connections that run them.
 struct FenceScripts {
-    std::string token = draining_script(lua::stream_token);
-    /// A full Redis refuses this one before it starts, and never half way.
-    std::string add = writer_script(lua::stream_add);
-    std::string add_past_limit = draining_script(lua::stream_add);
+    struct Script {
+        explicit Script(std::string_view body) : plain{writer_script(body)}, past_limit{draining_script(body)} {}
+
+        /// A full Redis refuses it before it starts.
+        std::string plain;
+        std::string past_limit;
+    };
+
+    Script token{lua::stream_token};
+    Script add{lua::stream_add};
 };
 
 /// Whether the user may fence that stream. Changes nothing.
@@ -43,23 +50,31 @@ Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, con
 /// land behind them. For one thread at a time.
 class FencedAdder {
 public:
-    FencedAdder(const FenceScripts& scripts, ReaderId reader, std::function<bool()> holds_lease)
-        : scripts_{scripts}, reader_{std::to_string(reader)}, holds_lease_{std::move(holds_lease)} {}
+    FencedAdder(const FenceScripts& scripts, ReaderId reader, std::function<bool()> holds_lease,
+                Timeline store_timeline)
+        : scripts_{scripts},
+          reader_{std::to_string(reader)},
+          holds_lease_{std::move(holds_lease)},
+          allowance_{store_timeline} {}
 
     /// As `add_unfenced`. Throws `StoreError` once the lease is gone.
     Refusal add(Connection& connection, const StreamBatch& batch, const std::stop_token& stop);
 
 private:
     void check_lease() const;
+    /// Returns an error as a reply.
+    Reply run(Connection& connection, const FenceScripts::Script& script, std::span<const std::string> keys,
+              const std::function<RedisWords()>& arguments, const std::stop_token& stop);
     /// These two return nothing if the token is not the latest.
     std::optional<Reply> add_by_script(Connection& connection, const StreamBatch& batch, const std::string& key,
-                                       const std::string& token, const std::stop_token& stop) const;
+                                       const std::string& token, const std::stop_token& stop);
     std::optional<Reply> add_watching(Connection& connection, const StreamBatch& batch, const std::string& key,
                                       const std::string& token, const std::stop_token& stop) const;
 
     const FenceScripts& scripts_;
     std::string reader_;
     std::function<bool()> holds_lease_;
+    MemoryAllowance allowance_;
     /// By the key of their fences. Only those under which every request has been answered.
     std::map<std::string, std::string> tokens_;
 };

@@ -62,7 +62,7 @@ public:
     Adding(std::shared_ptr<Parts> parts, const SessionContext& context)
         : parts_{std::move(parts)},
           wake_{context.wake},
-          fence_{parts_->scripts, context.reader.id, context.holds_lease} {}
+          fence_{parts_->scripts, context.reader.id, context.holds_lease, context.timeline} {}
 
     void submit(std::span<const Entry> entries) override {
         const std::scoped_lock lock{mutex_};

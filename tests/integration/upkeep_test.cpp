@@ -265,6 +265,32 @@ TEST_CASE_METHOD(FullRedisFixture, "full: finished messages are purged early, an
     CHECK(app.complains_of("before their retention"));
 }
 
+TEST_CASE_METHOD(FullRedisFixture, "full: one Redis that is both the store and the destination drains") {
+    fill(messages("t", "k", Strings(600, std::string(10'000, 'x'))));
+    set_limit_to_what_is_used();
+    redis({"CONFIG", "SET", "maxmemory", "6000000"});
+    auto options = brisk_heartbeat;
+    options.relay.in_flight_bytes = 1'000'000;
+    options.breaker.open_time = 100ms;
+    options.purger.enabled = false;
+    const Instance app{store.connect(), std::make_shared<RedisStreamPublisher>(store.options), {}, options};
+    REQUIRE(app.complains_of("OOM"));
+    CHECK(used() < limit + limit / 3);
+
+    Instance purger{store.connect(), brisk_heartbeat};
+    purger.box.start();
+    CHECK(eventually([&] { return redis({"XLEN", "t"}) == "600"; }));
+}
+
+TEST_CASE_METHOD(FullRedisFixture, "full: a Redis that is only a destination gets nothing more") {
+    RedisStore elsewhere;
+    elsewhere.commit(messages("t", "k", {"1"}));
+    redis({"CONFIG", "SET", "maxmemory", "1"});
+    const Instance app{elsewhere.connect(), std::make_shared<RedisStreamPublisher>(store.options)};
+    CHECK(app.complains_of("OOM"));
+    CHECK(redis({"DBSIZE"}) == "0");
+}
+
 TEST_CASE("outboxctl: config check refuses what the relay would") {
     const auto check = [](Environment environment, const Strings& flags = {}) {
         environment.try_emplace("OUTBOX_STREAMS_URL", variable("OUTBOX_REDIS_URL"));
