@@ -13,7 +13,10 @@ struct Silent final : Publisher {
     struct Open final : Session {
         explicit Open(Silent& parent) : owner{parent} { ++owner.sessions; }
         ~Open() override { --owner.sessions; }
-        void submit(std::span<const Entry> entries) override { owner.submitted += entries.size(); }
+        void submit(std::span<const Entry> entries) override {
+            owner.submitted += entries.size();
+            owner.latest = entries;
+        }
         std::vector<Result> poll() override { return std::exchange(owner.answers, {}); }
         Silent& owner;
     };
@@ -23,6 +26,7 @@ struct Silent final : Publisher {
 
     int sessions = 0;
     std::size_t submitted = 0;
+    std::span<const Entry> latest;
     std::vector<Result> answers;
 };
 
@@ -37,6 +41,13 @@ struct SlowStore final : MemoryBackend {
     }
 
     std::function<void()> meanwhile;
+};
+
+/// Its relay may copy two small messages between checkpoints.
+struct CrampedStore final : MemoryBackend {
+    using MemoryBackend::MemoryBackend;
+
+    std::optional<std::size_t> room(const Stop&) override { return 3500; }
 };
 
 struct SteppedFixture {
@@ -258,4 +269,20 @@ TEST_CASE_METHOD(SteppedFixture, "relay: after a wipe, it sends nothing from the
     relay->step();
     CHECK(publisher->payloads().empty());
     CHECK_THAT(relay->trouble(), ContainsSubstring("was emptied"));
+}
+
+TEST_CASE_METHOD(SteppedFixture, "relay: a message that belongs ahead of a held one is held, even with no room") {
+    store = std::make_shared<CrampedStore>(clock);
+    start(silent);
+    write({{"t", "k", "first"}, {"t", "other"}});
+    run_for(0s);
+    const auto sent = silent->latest;
+    REQUIRE(sent.size() == 2);
+    silent->answers = {{&sent[1], Outcome::topic_unavailable}};
+    write({{"t", "k", "second"}});
+    run_for(0s);
+    silent->answers = {{sent.data(), Outcome::topic_unavailable}};
+    run_for(300ms);
+    const auto lane = store->queued(lease.reader, Release{0, lane_of("t", "k")}, {}, {});
+    CHECK(lane.entries.at(0).payload == "first");
 }
