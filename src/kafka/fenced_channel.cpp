@@ -14,15 +14,17 @@ constexpr std::chrono::minutes longest_idleness{5};
 
 }  // namespace
 
-FencedChannel::FencedChannel(const Surroundings& surroundings, Settings settings, std::string topic)
+FencedChannel::FencedChannel(const Surroundings& surroundings, Settings settings, std::string topic,
+                             ProducerQuota& quota)
     : Channel{surroundings, fenced_settings(std::move(settings), surroundings.context.reader, topic),
               Sender::Mode::fenced},
       context_{surroundings.context},
       topic_{std::move(topic)},
+      quota_{quota},
       task_{context_.wake} {}
 
 void FencedChannel::poll(std::vector<Result>& results) {
-    if (state_ == State::unfenced && sender.outgoing().empty()) return;
+    if (state_ == State::unfenced && sender.outgoing().empty()) return quota_.withdraw(this);
     const auto before = results.size();
     take_job_result();
     sender.collect(results);
@@ -41,6 +43,11 @@ void FencedChannel::poll(std::vector<Result>& results) {
                      "__transaction_state may lack a leader or replicas");
         if (topic().outage) sender.spoil(*topic().outage);
     }
+    if (sender.troubled() && !std::exchange(closing_, true)) {
+        // An outage ends every channel's producer at once, and each takes a while.
+        request_stop();
+        return context_.wake();
+    }
     if (sender.troubled()) resolve(results);
     advance();
 }
@@ -58,11 +65,20 @@ void FencedChannel::take_job_result() {
         settlement_ = {topic_};
         staged_ = commit_wanted_ = false;
     }
-    state_ = State::between_transactions;
+    quota_.note_success();
+    const bool had_its_turn = std::exchange(state_, State::between_transactions) == State::committing;
     state_since_ = steady_clock::now();
-    if (!sender.producer().wire().lost_a_commit()) return;
+    if (sender.troubled()) return;
+    if (sender.producer().wire().lost_a_commit() || (had_its_turn && quota_.contended())) drop_producer();
+}
+
+void FencedChannel::drop_producer() {
+    task_.cancel();
     sender.restart();
-    state_ = State::unfenced;
+    staged_ = commit_wanted_ = forbidden_ = closing_ = false;
+    if (std::exchange(state_, State::unfenced) == State::unfenced) return;
+    quota_.release();
+    context_.wake();
 }
 
 void FencedChannel::resolve(std::vector<Result>& results) {
@@ -71,8 +87,7 @@ void FencedChannel::resolve(std::vector<Result>& results) {
     sender.spoil(topic().outage.value_or("a record was refused"));
     sender.resolve(results, staged_);
     if (staged_) settlement_ = {topic_, false, sender.failure()};
-    staged_ = commit_wanted_ = false;
-    state_ = State::unfenced;
+    drop_producer();
 }
 
 void FencedChannel::advance() {
@@ -85,10 +100,10 @@ void FencedChannel::advance() {
         });
     }
     if (sender.outgoing().empty()) {
-        if (state_ == State::unfenced || staged_ || steady_clock::now() < state_since_ + longest_idleness) return;
-        sender.restart();
-        state_ = State::unfenced;
+        const bool unwanted = quota_.contended() || steady_clock::now() >= state_since_ + longest_idleness;
+        if (state_ != State::unfenced && !staged_ && unwanted) drop_producer();
     } else if (state_ == State::unfenced) {
+        if (!quota_.acquire(this)) return;
         start(State::fencing, [this, producer = sender.producer().handle()](const std::stop_token& stop) {
             fence_earlier_owners(producer, context_, stop);
             return true;
@@ -121,15 +136,11 @@ void FencedChannel::commit_staged() {
 }
 
 std::vector<const Entry*> FencedChannel::take_back() {
-    task_.cancel();
-    sender.restart();
-    forbidden_ = false;
-    state_ = State::unfenced;
+    drop_producer();
     return sender.outgoing().take_back();
 }
 
 void FencedChannel::park(std::string reason, std::vector<Result>& results) {
-    forbidden_ = false;
     sender.give_up(topic(), std::move(reason));
     resolve(results);
 }

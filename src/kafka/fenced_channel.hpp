@@ -1,6 +1,7 @@
 #pragma once
 
 #include "channel.hpp"
+#include "producer_quota.hpp"
 #include "task.hpp"
 
 #include <optional>
@@ -15,7 +16,8 @@ namespace outbox::kafka {
 /// No other topic shares the transaction, since Kafka cannot end one that has touched a partition with no leader.
 class FencedChannel final : public Channel {
 public:
-    FencedChannel(const Surroundings& surroundings, Settings settings, std::string topic);
+    /// `quota` outlives it.
+    FencedChannel(const Surroundings& surroundings, Settings settings, std::string topic, ProducerQuota& quota);
 
     void poll(std::vector<Result>& results) override;
     [[nodiscard]] bool done_with(std::string_view topic) const override {
@@ -51,15 +53,19 @@ private:
     void start(State state, std::function<bool(const std::stop_token&)> job);
     void take_job_result();
     void resolve(std::vector<Result>& results);
+    void drop_producer();
     Topic& topic() { return sender.outgoing().topics().at(topic_); }
 
     const SessionContext& context_;
     const std::string topic_;
+    ProducerQuota& quota_;
     State state_ = State::unfenced;
     Cutoff state_since_{};
     bool staged_ = false;
     bool commit_wanted_ = false;
     bool forbidden_ = false;
+    /// Its threads have been asked to end, and the next poll waits for them.
+    bool closing_ = false;
     std::optional<Settlement> settlement_;
     Task task_;
 };

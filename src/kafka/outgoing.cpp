@@ -90,7 +90,8 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Cutoff now) {
             if (topic.suspected && on_trial_ != nullptr && on_trial_ != &topic) break;
             Record& record = *topic.ready.front();
             const auto suspect = suspects_.find(record.entry->position);
-            const std::size_t group = suspect == suspects_.end() ? 0 : suspect->second;
+            const std::size_t group =
+                suspect == suspects_.end() || (record.doubtful && !record.entry->key) ? 0 : suspect->second;
             // Suspects go only with their like.
             if (topic.sent > 0 && (group != topic.limit || topic.sent == group)) break;
             topic.limit = group;
@@ -105,7 +106,7 @@ void Outgoing::pump(const std::function<bool(Record&)>& send, Cutoff now) {
 Result Outgoing::confirm(Record& record, Cutoff now) {
     record.topic->suspected = false;
     if (on_trial_ == record.topic) on_trial_ = nullptr;
-    record.topic->progress_at = now;
+    record.topic->progress_at = record.topic->confirmed_at = now;
     record.topic->newest_confirmed = std::max(record.topic->newest_confirmed, record.chunk->submitted_at);
     if (record.doubtful) record.topic->limits.note_accepted(*record.entry);
     const Result result{record.entry};

@@ -51,6 +51,7 @@ struct Topic {
     bool suspected = false;
     /// When the latest of the records that it confirmed was submitted.
     Cutoff newest_confirmed{};
+    Cutoff confirmed_at{};
 
     struct Stall {
         Cutoff at;

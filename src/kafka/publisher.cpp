@@ -24,6 +24,7 @@ KafkaPublisher::KafkaPublisher(KafkaOptions options) : options_{std::make_shared
     detail::require(detail::is_legal_name(options_->transactions_topic), "transactions_topic", detail::name_rule);
     detail::require(options_->topic_prefix.empty() || detail::is_legal_name(options_->topic_prefix), "topic_prefix",
                     detail::name_rule);
+    detail::require(options_->max_fenced_producers >= 1, "max_fenced_producers", "must be at least 1");
     const auto settings = kafka::producer_settings(*options_);
     try_out(*options_, settings);
     if (options_->fencing != KafkaFencing::off) try_out(*options_, kafka::fenced_settings(settings, {}, "check"));

@@ -16,24 +16,11 @@ constexpr std::chrono::milliseconds last_reports{50};
 /// How long a topic may stall behind a broker that is alive and silent, before it is parked all the same.
 constexpr std::chrono::minutes longest_silence{1};
 
-/// A broker closes the connection on a request that is over its limit. It takes this many closings to believe that
-/// of a record, which must be at least this large.
+/// A broker closes the connection on a request that is over its limit. It takes this many closings to believe that.
+/// Below the usual limit, other records must also have got through meanwhile: else it may be an outage.
 constexpr int telling_cut_offs = 4;
 constexpr std::size_t least_request_limit = 65'536;
-
-enum class Blame : std::uint8_t {
-    /// The size of the batch.
-    size,
-    /// This very record.
-    record,
-    /// Some record of the batch.
-    some_record,
-    maybe_record,
-    /// Another record of the batch, which has a report of its own.
-    neighbour,
-    topic,
-    nobody,
-};
+constexpr std::size_t usual_request_limit = 1'000'000;
 
 Blame blame_for(rd_kafka_resp_err_t error) {
     switch (error) {
@@ -62,6 +49,14 @@ Blame blame_for(rd_kafka_resp_err_t error) {
         default:
             return Blame::nobody;
     }
+}
+
+/// A batch in which every record is called invalid may be invalid as a whole, or for a cause in its topic, such as
+/// the timestamps. One record without a key is known to be at fault if its topic has refused another.
+Blame blame_for(const Producer::Report& report, bool singled_out) {
+    const auto blame = blame_for(report.error);
+    const bool keyless_again = report.record->doubtful && !report.record->entry->key;
+    return blame == Blame::record && !singled_out && !keyless_again ? Blame::some_record : blame;
 }
 
 }  // namespace
@@ -98,7 +93,7 @@ void Sender::pump() {
         if (error == RD_KAFKA_RESP_ERR_NO_ERROR) return true;
         // With others of its topic under way, the cause may lie with one of those. It is offered again after them.
         if (record.topic->sent == 0) {
-            note_failure(record, error, 1);
+            note_failure(record, error, blame_for(error), 1);
             surroundings_.context.wake();
         }
         return false;
@@ -156,7 +151,7 @@ bool Sender::try_doubtful(Record& record) {
     }
     if (topic.sent == 0) topic.progress_at = steady_clock::now();
     if (const auto error = trial_producer_->send(record); error != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        note_failure(record, error, 1);
+        note_failure(record, error, blame_for(error), 1);
         spoil(rd_kafka_err2str(error));
         return false;
     }
@@ -167,6 +162,9 @@ bool Sender::try_doubtful(Record& record) {
 void Sender::take_batch(std::span<const Producer::Report> reports, std::vector<Result>& results,
                         const Confirmed& confirmed) {
     const auto now = steady_clock::now();
+    const bool singled_out =
+        reports.size() == 1 ||
+        std::ranges::count(reports, RD_KAFKA_RESP_ERR__INVALID_DIFFERENT_RECORD, &Producer::Report::error) > 0;
     std::size_t refused_bytes = 0;
     for (const auto& report : reports) {
         Record& record = *report.record;
@@ -179,14 +177,15 @@ void Sender::take_batch(std::span<const Producer::Report> reports, std::vector<R
             producer_has_delivered_ = true;
             continue;
         }
-        const auto blame = blame_for(report.error);
+        const auto blame = blame_for(report, singled_out);
         if (record.doubtful && mode_ == Mode::idempotent && (blame == Blame::size || blame == Blame::record)) {
             record.topic->progress_at = now;
-            if (blame == Blame::size) record.topic->limits.note_too_large(*record.entry, now);
+            if (blame == Blame::size)
+                record.topic->limits.note_too_large(*record.entry, record.chunk->submitted_at, now);
             outgoing_.fail_doubtful(record, Outcome::rejected, rd_kafka_err2str(report.error), results);
             continue;
         }
-        note_failure(record, report.error, reports.size());
+        note_failure(record, report.error, blame, reports.size());
         // Only a record that never had a partition leaves no trace in the producer, and none does in a transaction.
         if (blame != Blame::topic || mode_ != Mode::idempotent) spoil(rd_kafka_err2str(report.error));
         if (blame == Blame::size && reports.size() > 1) refused_bytes += record.entry->size() + 48;
@@ -194,9 +193,8 @@ void Sender::take_batch(std::span<const Producer::Report> reports, std::vector<R
     if (refused_bytes > 0) shrink_batches(refused_bytes, *reports.front().record->topic);
 }
 
-void Sender::note_failure(Record& record, rd_kafka_resp_err_t error, std::size_t batch_size) {
+void Sender::note_failure(Record& record, rd_kafka_resp_err_t error, Blame blame, std::size_t batch_size) {
     troubled_ = true;
-    const auto blame = blame_for(error);
     if (blame == Blame::nobody) return spoil(rd_kafka_err2str(error));
     explained_ = true;
     Topic& topic = *record.topic;
@@ -210,7 +208,8 @@ void Sender::note_failure(Record& record, rd_kafka_resp_err_t error, std::size_t
     if (batch_size > 1 && blame != Blame::record) {
         return outgoing_.suspect(record, std::max<std::size_t>(batch_size / 16, 1));
     }
-    if (blame == Blame::size) topic.limits.note_too_large(*record.entry, steady_clock::now());
+    if (blame == Blame::size)
+        topic.limits.note_too_large(*record.entry, record.chunk->submitted_at, steady_clock::now());
     if (blame == Blame::record) topic.limits.note_invalid(*record.entry);
     record.verdict = blame == Blame::maybe_record ? Outcome::retry : Outcome::rejected;
     record.reason = rd_kafka_err2str(error);
@@ -263,14 +262,16 @@ void Sender::watch_cut_offs() {
     Record* largest = outgoing_.largest_sent();
     if (largest == nullptr) return;
     const Entry& entry = *largest->entry;
-    cut_offs_in_a_row_ =
-        std::exchange(cut_off_position_, entry.position) == entry.position ? cut_offs_in_a_row_ + 1 : 1;
+    if (cut_off_.position != entry.position) cut_off_ = {.position = entry.position, .since = steady_clock::now()};
     const auto batch_size = number_in(settings_, "batch.size");
-    if (cut_offs_in_a_row_ < telling_cut_offs || std::max(batch_size, entry.size()) <= least_request_limit) return;
+    if (++cut_off_.count < telling_cut_offs || std::max(batch_size, entry.size()) <= least_request_limit) return;
+    const bool others_pass = std::ranges::any_of(
+        outgoing_.topics(), [this](const auto& item) { return item.second.confirmed_at > cut_off_.since; });
+    if (bytes_in_kafka(entry) > batch_size && entry.size() <= usual_request_limit && !others_pass) return;
     if (bytes_in_kafka(entry) <= batch_size) {
         shrink_batches(batch_size, *largest->topic);
     } else {
-        largest->topic->limits.note_too_large(entry, steady_clock::now());
+        largest->topic->limits.note_too_large(entry, largest->chunk->submitted_at, steady_clock::now());
         // With compression another may have been larger on the wire, so this one is first tried apart from the rest.
         if (!compresses(settings_) || largest->doubtful) largest->verdict = Outcome::rejected;
         largest->reason = "it is too large: the broker closes the connection on it (see socket.request.max.bytes)";
@@ -348,7 +349,7 @@ void Sender::restart() {
     spoiled_at_.reset();
     outage_.clear();
     cut_offs_seen_ = 0;
-    cut_off_position_ = 0;
+    cut_off_ = {};
 }
 
 void Sender::request_stop() {

@@ -20,6 +20,21 @@ struct Surroundings {
     TopicInspector& inspector;
 };
 
+/// What an error in a delivery report is about.
+enum class Blame : std::uint8_t {
+    /// The size of the batch.
+    size,
+    /// This very record.
+    record,
+    /// Some record of the batch.
+    some_record,
+    maybe_record,
+    /// Another record of the batch, which has a report of its own.
+    neighbour,
+    topic,
+    nobody,
+};
+
 /// Sends through one producer at a time, and finds what is to blame for a failure. After almost any failure that
 /// producer is destroyed, so that nothing behind the failure can still arrive, and what is unanswered goes again
 /// through a new one.
@@ -87,7 +102,7 @@ private:
     bool try_doubtful(Record& record);
     void take_batch(std::span<const Producer::Report> reports, std::vector<Result>& results,
                     const Confirmed& confirmed);
-    void note_failure(Record& record, rd_kafka_resp_err_t error, std::size_t batch_size);
+    void note_failure(Record& record, rd_kafka_resp_err_t error, Blame blame, std::size_t batch_size);
     void shrink_batches(std::size_t refused_bytes, const Topic& topic);
     void watch_topics();
     void watch_cut_offs();
@@ -110,9 +125,12 @@ private:
     std::string failure_;
     std::string outage_;
 
-    /// The largest record that the producers had at each of the latest cut-offs, and how many those were.
-    Position cut_off_position_ = 0;
-    int cut_offs_in_a_row_ = 0;
+    /// The largest record that the producers had at each of the latest cut-offs.
+    struct {
+        Position position = 0;
+        Cutoff since{};
+        int count = 0;
+    } cut_off_;
     std::size_t cut_offs_seen_ = 0;
 
     /// Last, as they point into the rest. The second takes the doubtful records where there are no transactions.

@@ -62,7 +62,10 @@ void KafkaSession::submit(std::span<const Entry> entries) {
 }
 
 void KafkaSession::send() {
+    const bool was_contended = quota_.contended();
     for (const auto& channel : channels_) channel->submit();
+    // An idle channel gives up its producer in a poll.
+    if (quota_.contended() && !was_contended) context_.wake();
     inspector_.send();
 }
 
@@ -101,7 +104,7 @@ Channel& KafkaSession::choose_channel(const std::string& topic, const TopicFacts
     if (channel == nullptr) {
         auto settings = settings_;
         limit_batches(settings, facts.max_bytes);
-        channel = add_to<FencedChannel>(channels_, surroundings_, std::move(settings), topic);
+        channel = add_to<FencedChannel>(channels_, surroundings_, std::move(settings), topic, quota_);
     }
     return *channel;
 }

@@ -64,6 +64,7 @@ private:
     /// Until then, topics whose policy cannot be read go unfenced, as the cluster has refused to fence one.
     Cutoff fencing_refused_until_{};
 
+    ProducerQuota quota_{options_->max_fenced_producers};
     std::vector<std::unique_ptr<Channel>> channels_;
     ExactlyOnceChannel* exactly_once_ = nullptr;
     /// By batch size. A producer has one size for all its topics, and a topic's limit applies to batches.

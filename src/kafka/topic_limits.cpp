@@ -53,21 +53,22 @@ std::optional<std::string> TopicLimits::rejection(const Entry& entry, Cutoff sub
     if (facts_.as_of >= submitted_at) {
         if (auto why = breach(entry)) return why;
     }
-    if (compressed_ || refused_at_ < submitted_at || !exceeds(entry, refused_bytes_ - 1)) return std::nullopt;
+    if (compressed_ || refused_at_ < submitted_at || !exceeds(entry, lately_refused_bytes_ - 1)) return std::nullopt;
     return detail::cat("it is too large: ", bytes_in_kafka(entry), " bytes, and the broker has refused ",
-                       refused_bytes_);
+                       lately_refused_bytes_);
 }
 
-void TopicLimits::note_too_large(const Entry& entry, Cutoff now) {
+void TopicLimits::note_too_large(const Entry& entry, Cutoff submitted_at, Cutoff now) {
     const auto bytes = bytes_in_kafka(entry);
-    if (bytes > refused_bytes_) return;
-    refused_bytes_ = bytes;
+    refused_bytes_ = std::min(refused_bytes_, bytes);
+    if (bytes > lately_refused_bytes_ && refused_at_ >= submitted_at) return;
+    lately_refused_bytes_ = bytes;
     refused_at_ = now;
 }
 
 void TopicLimits::note_accepted(const Entry& entry) {
     if (!entry.key) refused_keyless_ = false;
-    if (!compressed_ && exceeds(entry, refused_bytes_ - 1)) refused_bytes_ = unlimited;
+    if (!compressed_ && exceeds(entry, refused_bytes_ - 1)) refused_bytes_ = lately_refused_bytes_ = unlimited;
 }
 
 }  // namespace outbox::kafka

@@ -47,7 +47,7 @@ public:
     [[nodiscard]] bool breaks_settings(const Entry& entry) const { return breach(entry).has_value(); }
 
     /// The broker refused the entry, in a batch of its own, for its size.
-    void note_too_large(const Entry& entry, Cutoff now);
+    void note_too_large(const Entry& entry, Cutoff submitted_at, Cutoff now);
     /// The broker refused the entry as invalid.
     void note_invalid(const Entry& entry) { refused_keyless_ = refused_keyless_ || !entry.key; }
     /// The broker took an entry that was in doubt.
@@ -60,6 +60,8 @@ private:
     bool compressed_;
     /// The smallest size that it has refused.
     std::size_t refused_bytes_ = unlimited;
+    /// The smallest that it has refused of the latest submissions, and when.
+    std::size_t lately_refused_bytes_ = unlimited;
     Cutoff refused_at_{};
     bool refused_keyless_ = false;
 };

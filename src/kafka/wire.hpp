@@ -37,7 +37,7 @@ public:
     /// Whether records have gone to that broker and it has answered none for some seconds.
     [[nodiscard]] bool silent(std::int32_t broker, Cutoff now) const;
 
-    /// How often a broker has greeted a new connection and then closed it on the first records.
+    /// How often a broker has greeted a new connection and then closed it with records unanswered.
     [[nodiscard]] std::size_t cut_offs() const;
 
     /// Whether a request to end a transaction has gone unanswered. It may yet arrive, and end another.

@@ -5,12 +5,22 @@
 #include <outbox/doctor.hpp>
 
 #include <csignal>
+#include <fstream>
 
 using namespace support;
 
 namespace {
 
 KafkaSettings compacted_topic() { return {{"cleanup.policy", "compact"}}; }
+
+/// How many librdkafka clients this process has.
+std::ptrdiff_t kafka_clients() {
+    return std::ranges::count_if(std::filesystem::directory_iterator{"/proc/self/task"}, [](const auto& thread) {
+        std::string name;
+        std::ifstream{thread.path() / "comm"} >> name;
+        return name == "rdk:main";
+    });
+}
 
 struct FencingFixture {
     explicit FencingFixture(const KafkaSettings& config = compacted_topic()) : topic{admin.create_topic(config)} {}
@@ -223,4 +233,22 @@ TEST_CASE_METHOD(FencingFixture, "fencing: what an aborted transaction had taken
     REQUIRE(other.reaches(10'000));
     CHECK(other.firsts() == numbers(0, 10'000));
     CHECK(app.seen->retried + app.seen->dead + app.seen->opened == 0);
+}
+
+TEST_CASE_METHOD(FencingFixture, "fencing: more topics than it may have producers take turns") {
+    const KafkaOptions options{.brokers = brokers(), .max_fenced_producers = 2};
+    const auto clients = kafka_clients();
+    Strings topics{topic};
+    while (topics.size() < 5) topics.push_back(admin.create_topic(compacted_topic(), 1));
+    const Instance app{store.connect(), std::make_shared<KafkaPublisher>(options)};
+    for (int round = 0; round < 3; ++round) {
+        std::vector<Message> all;
+        for (const auto& each : topics) all.push_back({each, "k", std::to_string(round)});
+        store.commit(all);
+        REQUIRE(eventually([&] { return app.seen->delivered == topics.size() * static_cast<std::size_t>(round + 1); }));
+        // Two producers, the one for ordinary topics, and the client that reads settings.
+        CHECK(kafka_clients() <= clients + 4);
+    }
+    REQUIRE(reader.reaches(3));
+    CHECK(reader.firsts() == numbers(0, 3));
 }

@@ -131,3 +131,14 @@ TEST_CASE("engine: a topic that is parked for its rejections still tries each ne
     CHECK(arrives(*publisher, 1));
     CHECK(app.has_dead(1000));
 }
+
+TEST_CASE("kafka: a topic that refuses the relay's timestamps is parked, and no message dies") {
+    // A record is always older than this by the time that the broker has it.
+    KafkaFixture f{{{"message.timestamp.before.max.ms", "0"}}};
+    const Instance app{f.store->connect(), kafka({{"linger.ms", "20"}})};
+    f.store->commit(keyed(f.topic, numbers(0, 500)));
+    REQUIRE(app.complains_of("parked topic"));
+    CHECK(app.seen->dead + app.seen->retried == 0);
+    f.admin.configure(f.topic, "message.timestamp.before.max.ms", "3600000");
+    CHECK(f.reader.reaches(500));
+}

@@ -17,6 +17,7 @@ inline Factory<Publisher> kafka() {
                 section.read_choice(
                     "fencing", options.fencing,
                     {{"compacted", KafkaFencing::compacted}, {"all", KafkaFencing::all}, {"off", KafkaFencing::off}});
+                section.read("max_fenced_producers", options.max_fenced_producers);
                 return [options] { return std::make_shared<KafkaPublisher>(options); };
             }};
 }

@@ -245,8 +245,10 @@ private:
     }
 
     /// Consumers see a transaction only when it commits, so with no backlog that cannot wait for the interval.
+    /// A destination aborts a transaction that stays open for long.
     [[nodiscard]] Duration transaction_time() const {
-        const auto interval = crew_.context.options.relay.checkpoint_interval;
+        const auto interval =
+            std::min<Duration>(crew_.context.options.relay.checkpoint_interval, std::chrono::seconds{1});
         return caught_up_ ? interval / 10 : interval;
     }
 

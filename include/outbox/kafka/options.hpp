@@ -4,6 +4,7 @@
 #include <outbox/time.hpp>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -48,6 +49,9 @@ struct KafkaOptions {
     std::string transactions_topic = "outbox.transactions";
     /// A route with `exactly_once` is always fenced.
     KafkaFencing fencing = KafkaFencing::compacted;
+    /// Each fenced topic needs a producer, with its threads and connections. Beyond this many for one partition of a
+    /// route, the topics take turns.
+    std::size_t max_fenced_producers = 32;
 };
 
 }  // namespace outbox
