@@ -63,6 +63,11 @@ Checkpoint checkpoint_of(const redis::Value& value) {
 }  // namespace
 
 struct RedisBackend::Parts {
+    struct Scripts {
+        std::mutex mutex;
+        std::map<const char*, std::string> by_body;
+    };
+
     explicit Parts(RedisOptions chosen) : options{std::move(chosen)} {}
 
     Reply run(std::string_view body, const RedisWords& arguments, const Stop& stop) {
@@ -70,8 +75,9 @@ struct RedisBackend::Parts {
     }
 
     Reply run(redis::Client& through, std::string_view body, const RedisWords& arguments, const Stop& stop) {
+        auto& [mutex, by_body] = scripts.get();
         std::unique_lock lock{mutex};
-        auto& script = scripts[body.data()];
+        auto& script = by_body[body.data()];
         if (script.empty()) script = redis::backend_script(body);
         lock.unlock();
         return through.use(stop,
@@ -100,8 +106,8 @@ struct RedisBackend::Parts {
     void receive(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
         const auto connection = client.connect(stop);
         connection->call({"SSUBSCRIBE", keys.state()}, stop);
-        if (!trouble.get().empty()) log.info("notifications arrive again");
-        trouble.set({});
+        if (!trouble->get().empty()) log.info("notifications arrive again");
+        trouble->set({});
         listening = true;
         for (const auto news : {News::log, News::held, News::leases, News::scheduled}) announce(news);
         while (true) {
@@ -120,11 +126,10 @@ struct RedisBackend::Parts {
     /// Apart, so that busy relays cannot cost themselves their leases.
     redis::Client heartbeat_client{options, keys.state(), 1};
     std::atomic<bool> listening = false;
-    detail::Guarded<std::string> trouble;
-    std::mutex mutex;
-    std::map<const char*, std::string> scripts;
+    detail::PerProcess<detail::Guarded<std::string>> trouble;
+    detail::PerProcess<Scripts> scripts;
     /// Where the scans of the entries and of the index go on.
-    detail::Guarded<std::array<std::string, 2>> repair_cursors;
+    detail::PerProcess<detail::Guarded<std::array<std::string, 2>>> repair_cursors;
 };
 
 RedisBackend::RedisBackend(RedisOptions options) : parts_{std::make_unique<Parts>(std::move(options))} {}
@@ -142,7 +147,7 @@ void RedisBackend::listen(const std::function<void(News)>& announce, Log& log, c
     try {
         parts_->receive(announce, log, stop);
     } catch (...) {
-        if (!stop.stop_requested()) parts_->trouble.set(detail::current_error());
+        if (!stop.stop_requested()) parts_->trouble->set(detail::current_error());
         parts_->listening = false;
         announce(News::log);
         throw;
@@ -296,7 +301,7 @@ std::size_t RedisBackend::resolve(ReaderId reader, std::span<const Position> pos
 Promotion RedisBackend::promote(const Budget& budget, const Stop& stop) {
     const auto reply = parts_->run(lua::promote, {to_string(budget.messages), to_string(budget.bytes)}, stop);
     Promotion promotion{static_cast<std::size_t>(reply[0].number()), Duration{reply[1].number()}};
-    if (!parts_->trouble.get().empty())
+    if (!parts_->trouble->get().empty())
         promotion.look_again = std::min(Duration{reply[1].number()}, parts_->options.fallback_poll);
     for (const auto topic : reply[2].items()) promotion.deadline_topics.push_back(topic.text());
     return promotion;
@@ -327,7 +332,7 @@ StoreStats RedisBackend::stats(const Stop& stop) {
 
 /// Redis counts as full at nine tenths of `maxmemory`, since it refuses a large write before it reaches the limit.
 std::optional<std::size_t> RedisBackend::room(const Stop& stop) {
-    const auto reply = parts_->heartbeat_client.use(
+    const auto reply = parts_->heartbeat_client.use_unconfirmed(
         stop, [&](Connection& connection) { return connection.call({"INFO", "memory", "keyspace"}, stop); });
     const redis::MemoryUse memory{reply};
     if (memory.limit == 0) return std::nullopt;
@@ -351,7 +356,7 @@ std::size_t RedisBackend::expire(std::size_t limit, const Stop& stop) {
 /// Each run goes on through some 10,000 entries, or 32 MB of them, and as many members of the index.
 std::size_t RedisBackend::repair(const Stop& stop) {
     const auto seen = catalog(stop);
-    auto cursors = parts_->repair_cursors.get();
+    auto cursors = parts_->repair_cursors->get();
     std::size_t mended = 0;
     for (const bool index : {false, true}) {
         auto& cursor = cursors.at(index ? 1 : 0);
@@ -372,17 +377,17 @@ std::size_t RedisBackend::repair(const Stop& stop) {
             mended += static_cast<std::size_t>(parts_->run(lua::mend, arguments, stop).number());
         }
     }
-    parts_->repair_cursors.set(cursors);
+    parts_->repair_cursors->set(cursors);
     return mended;
 }
 
 std::vector<Finding> RedisBackend::check_durability(const Stop& stop) {
-    return parts_->client.use(stop,
-                              [&](Connection& connection) { return redis::durability_findings(connection, stop); });
+    return parts_->client.with_sentinel_findings(
+        parts_->client.use(stop, [&](Connection& connection) { return redis::durability_findings(connection, stop); }));
 }
 
 std::vector<std::string> RedisBackend::troubles() const {
-    const auto trouble = parts_->trouble.get();
+    const auto trouble = parts_->trouble->get();
     return trouble.empty() ? std::vector<std::string>{} : std::vector{"listener: " + trouble};
 }
 

@@ -66,19 +66,28 @@ public:
     /// As `confirm`, but waits for the replicas in any deployment.
     void await_replicas(Connection& connection, const std::stop_token& stop) { guard_.confirm(connection, stop); }
 
+    /// `findings`, and after them what could hide a failover.
+    [[nodiscard]] std::vector<Finding> with_sentinel_findings(std::vector<Finding> findings) const {
+        std::ranges::move(sentinels_.findings(), std::back_inserter(findings));
+        return findings;
+    }
+
 private:
+    /// Absent for a server that is not a Sentinel.
+    using SentinelLogin = std::optional<Credentials>;
+
     [[nodiscard]] bool behind_sentinel() const { return !options_.sentinel_primary.empty(); }
 
     template <class Work>
-    auto at_any_address(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop, const Work& work);
+    auto at_any_address(const Endpoint& endpoint, const SentinelLogin& sentinel, const std::stop_token& stop,
+                        const Work& work);
     template <class Work>
     auto at_any_seed(const std::stop_token& stop, const Work& work);
 
-    std::unique_ptr<Connection> open_at(const Endpoint& endpoint, const std::string& address, bool sentinel,
-                                        const std::stop_token& stop) const;
-    std::unique_ptr<Connection> open(const Endpoint& endpoint, bool sentinel, const std::stop_token& stop);
-    SentinelView ask_through(Connection& sentinel, const std::stop_token& stop);
-    FailoverGuard::AskSentinels sentinel_asker();
+    std::unique_ptr<Connection> open_at(const Endpoint& endpoint, const std::string& address,
+                                        const SentinelLogin& sentinel, const std::stop_token& stop) const;
+    std::unique_ptr<Connection> open(const Endpoint& endpoint, const std::stop_token& stop);
+    SentinelView ask_sentinels(const std::stop_token& stop);
     std::unique_ptr<Connection> connect_through(std::unique_ptr<Connection> connection, const std::stop_token& stop);
     std::unique_ptr<Connection> connect_asking(const Endpoint& endpoint, const std::stop_token& stop);
 
@@ -90,6 +99,7 @@ private:
     detail::PerProcess<detail::Guarded<std::vector<Endpoint>>> known_;
     /// For each host and port with several addresses, the last that worked.
     detail::PerProcess<detail::Guarded<std::map<std::string, std::string>>> addresses_;
+    Sentinels sentinels_;
     FailoverGuard guard_;
     detail::Pool<Connection> pool_;
 };

@@ -26,6 +26,12 @@ private:
     std::shared_ptr<const Endpoint> ask_;
 };
 
+/// Trying again cannot help.
+class Refused : public StoreError {
+public:
+    using StoreError::StoreError;
+};
+
 /// Sleeps for a jittered time that grows with `failures`. Throws on a stop request.
 void pause(int failures, const std::stop_token& stop);
 

@@ -1,6 +1,9 @@
 #include "failover_guard.hpp"
 
+#include <outbox/detail/current_error.hpp>
+
 #include <algorithm>
+#include <limits>
 
 namespace outbox::redis {
 namespace {
@@ -64,9 +67,35 @@ void FailoverGuard::confirm(Connection& connection, const std::stop_token& stop)
     if (!ask_ && baseline_->get().keeping_up == 0 && steady_clock::now() < connection.checked_at + 100ms) return;
     try {
         await_replicas(connection, stop);
-    } catch (const StoreError& error) {
-        throw Unconfirmed{error.what()};
+    } catch (...) {
+        throw Unconfirmed{detail::current_error()};
     }
+}
+
+std::size_t FailoverGuard::keeping_up(const Replication& seen, const Baseline& baseline) {
+    const auto missed = seen.missed_in(baseline);
+    if (missed == 0) return seen.confirmed.size();
+    // One that lags steadily reaches any fixed offset in the end, and would then hold up the next call too.
+    auto recent = recent_->get();
+    if (const auto now = steady_clock::now(); now >= recent.stale_at)
+        recent_->set(recent = {seen.offset, now + patience_ / 2});
+    return std::max(std::min(baseline.keeping_up, seen.reached(missed)), seen.reached(std::max(recent.offset, missed)));
+}
+
+bool FailoverGuard::takes_turn_to_ask() {
+    const auto now = steady_clock::now();
+    auto due_at = ask_at_.load();
+    return now >= due_at && ask_at_.compare_exchange_strong(due_at, now + 5s);
+}
+
+SentinelView FailoverGuard::ask(bool lost_replica, const std::stop_token& stop) const {
+    auto view = ask_(stop);
+    // A Sentinel looks at a replica that it promotes once a second, and only then gives out its address.
+    for (const auto until = steady_clock::now() + 2s; lost_replica && !view.epoch && steady_clock::now() < until;) {
+        pause(8, stop);
+        view = ask_(stop);
+    }
+    return view;
 }
 
 void FailoverGuard::await_replicas(Connection& connection, const std::stop_token& stop) {
@@ -76,13 +105,14 @@ void FailoverGuard::await_replicas(Connection& connection, const std::stop_token
     const auto turn = std::to_string(std::clamp<Duration>(patience_, 1ms, 50ms) / 1ms);
     std::vector<RedisWords> commands{mark_, {"WAIT", std::to_string(baseline.keeping_up), turn}, replication_info()};
     std::optional<std::int64_t> written;
+    bool forbidden = false;
     while (true) {
         const auto replies = connection.run(commands, stop);
         const Replication seen{replies[2]};
         written = written.value_or(seen.offset);
-        const auto wanted = seen.reached(seen.missed_in(baseline));
-        // Where WAIT is forbidden, replicas still report by themselves once a second.
-        const bool forbidden = replies[1].is_error();
+        const auto wanted = keeping_up(seen, baseline);
+        // Where the mark or WAIT is refused, replicas still report by themselves once a second.
+        forbidden = forbidden || replies[0].is_error() || replies[1].is_error();
         const auto confirmed = forbidden ? seen.reached(*written) : static_cast<std::size_t>(replies[1].number());
         if (confirmed >= wanted) return check_primary(connection, seen, std::nullopt, stop);
         if (steady_clock::now() - started >= patience_ + (forbidden ? 1s : 0s))
@@ -98,15 +128,16 @@ void FailoverGuard::check_primary(Connection& connection, const Replication& see
     auto baseline = baseline_->get();
     const auto now = connection.checked_at = steady_clock::now();
     const bool changed = missed || seen.roster != baseline.roster;
-    baseline.missed = missed.value_or(seen.missed_in(baseline));
-    const auto before = std::exchange(baseline.keeping_up, seen.reached(baseline.missed));
+    const auto before = baseline.keeping_up;
+    baseline.keeping_up = missed ? seen.reached(*missed) : keeping_up(seen, baseline);
+    baseline.missed = baseline.keeping_up < seen.confirmed.size() ? missed.value_or(seen.missed_in(baseline)) : 0;
     // Nothing on the primary shows the promotion of a replica that was not keeping up.
-    const bool due = baseline.keeping_up < baseline.replicas && now >= baseline.ask_at;
+    const bool due = baseline.keeping_up < baseline.replicas && takes_turn_to_ask();
     if (!changed && !due && baseline.keeping_up == before) return;
 
     std::optional<SentinelView> view;
     try {
-        if (ask_ && (changed || due)) view = ask_(stop);
+        if (ask_ && (changed || due)) view = ask(baseline.keeping_up < before, stop);
     } catch (const StoreError&) {
         if (changed || stop.stop_requested()) throw;
     }
@@ -114,11 +145,11 @@ void FailoverGuard::check_primary(Connection& connection, const Replication& see
         baseline_->set({});
         throw StoreError{detail::cat("Sentinel is replacing the primary at ", connection.endpoint().text())};
     }
-    if (view) baseline.replicas = view->replicas;
+    if (view) baseline.replicas = view->epoch ? view->replicas : std::numeric_limits<std::size_t>::max();
     if (changed || due) {
-        // Sentinels that are slow to answer get a tenth of the time at most.
+        // Sentinels that are slow to answer are asked less often.
         const auto asked = steady_clock::now();
-        baseline.ask_at = asked + std::max<steady_clock::duration>(1s, 10 * (asked - now));
+        ask_at_ = asked + std::clamp<steady_clock::duration>(10 * (asked - now), 1s, 5s);
     }
     baseline.history = seen.history;
     baseline.roster = seen.roster;

@@ -24,7 +24,8 @@ public:
     /// Throws `StoreError` if no Sentinel answers.
     using AskSentinels = std::function<SentinelView(const std::stop_token&)>;
 
-    /// `ask` is empty without Sentinel. A replica that takes longer than `patience` is left out until it catches up.
+    /// `ask` is empty without Sentinel. A replica that takes longer than `patience` is left out until it is near the
+    /// primary again.
     /// `WAIT` covers only what precedes a connection's last write, so to confirm reads, `mark` must be a write.
     FailoverGuard(AskSentinels ask, Duration patience, RedisWords mark)
         : ask_{std::move(ask)}, patience_{patience}, mark_{std::move(mark)} {}
@@ -43,16 +44,25 @@ private:
     struct Baseline {
         std::string history;
         std::string roster;
-        /// The offset that a replica was late for. Those that are still short of it are not waited for.
+        /// The offset that a replica was late for. Zero once all keep up again.
         std::int64_t missed = 0;
         /// How many to wait for.
         std::size_t keeping_up = 0;
-        /// How many the Sentinels know.
+        /// How many the Sentinels know, or may know.
         std::size_t replicas = 0;
-        /// When to ask again, if any of those is not keeping up.
-        Cutoff ask_at{};
     };
 
+    /// An offset that the primary had a moment ago.
+    struct Recent {
+        std::int64_t offset = 0;
+        Cutoff stale_at{};
+    };
+
+    /// How many replicas to wait for.
+    std::size_t keeping_up(const Replication& seen, const Baseline& baseline);
+    /// True for one caller in each interval.
+    bool takes_turn_to_ask();
+    SentinelView ask(bool lost_replica, const std::stop_token& stop) const;
     void await_replicas(Connection& connection, const std::stop_token& stop);
     void check_primary(Connection& connection, const Replication& seen, std::optional<std::int64_t> missed,
                        const std::stop_token& stop);
@@ -61,6 +71,9 @@ private:
     Duration patience_;
     RedisWords mark_;
     detail::PerProcess<detail::Guarded<Baseline>> baseline_;
+    detail::PerProcess<detail::Guarded<Recent>> recent_;
+    /// When to ask again, if a replica that the Sentinels know is not keeping up.
+    std::atomic<Cutoff> ask_at_{};
 };
 
 }  // namespace outbox::redis

@@ -23,6 +23,11 @@ public:
     [[nodiscard]] int type() const { return reply_->type; }
     [[nodiscard]] bool is_nil() const { return type() == REDIS_REPLY_NIL; }
     [[nodiscard]] bool is_error() const { return type() == REDIS_REPLY_ERROR; }
+    /// The user lacks a right. Within a script, Redis 7.0 and later releases each have their own words for that.
+    [[nodiscard]] bool is_forbidden() const {
+        return is_error() && (bytes().starts_with("NOPERM") || bytes().starts_with("ERR ACL failure") ||
+                              bytes().starts_with("ERR The user executing the script"));
+    }
 
     /// Empty for nil.
     [[nodiscard]] std::string_view bytes() const { return {reply_->str, reply_->len}; }

@@ -2,7 +2,10 @@
 
 #include "connection.hpp"
 
-#include <array>
+#include <outbox/detail/guarded.hpp>
+#include <outbox/detail/per_process.hpp>
+#include <outbox/records.hpp>
+
 #include <functional>
 
 namespace outbox::redis {
@@ -10,47 +13,50 @@ namespace outbox::redis {
 /// What Sentinels know of a primary.
 struct SentinelView {
     Endpoint primary;
-    /// Rises with each failover.
-    std::int64_t epoch = 0;
+    /// Rises with each failover. Absent if the user may not ask, and then a promotion shows only once it is over.
+    std::optional<std::int64_t> epoch;
     /// A replica may have been promoted, and `primary` does not name it yet.
     bool promoting = false;
     /// Also those that are down.
     std::size_t replicas = 0;
+    /// The other Sentinels that are up, at the addresses that they announce. Absent if the user may not ask.
+    std::optional<std::vector<Endpoint>> peers;
 };
 
-inline SentinelView ask_sentinel(Connection& sentinel, const std::string& name, const std::stop_token& stop) {
-    // In this order, so that a new epoch never comes with an old address.
-    const std::array<RedisWords, 2> commands{
-        {{"SENTINEL", "MASTER", name}, {"SENTINEL", "GET-MASTER-ADDR-BY-NAME", name}}};
-    const auto replies = sentinel.run(commands, stop);
-    const auto& address = replies[1].checked();
-    if (address.is_nil()) throw StoreError{"Redis: the Sentinel knows no primary " + detail::quote(name)};
-    const auto& about = replies[0].checked();
-    const auto state = about.field("failover-state");
-    return {.primary = {address[0].text(), static_cast<int>(address[1].number())},
-            .epoch = number_in<std::int64_t>(about.field("config-epoch")).value_or(0),
-            .promoting = state == "select_slave" || state == "send_slaveof_noone" || state == "wait_promotion",
-            .replicas = number_in<std::size_t>(about.field("num-slaves")).value_or(0)};
-}
+/// Throws `StoreError`.
+SentinelView ask_sentinel(Connection& sentinel, const std::string& name, const std::stop_token& stop);
 
-/// The newest view among `first` and the Sentinels that it can reach. Only the Sentinel that leads a failover knows
-/// of it at first, so each is asked.
-inline SentinelView ask_sentinels(Connection& first, const std::string& name,
-                                  const std::function<std::unique_ptr<Connection>(const Endpoint&)>& open,
-                                  const std::stop_token& stop) {
-    auto newest = ask_sentinel(first, name, stop);
-    const auto peers = first.call({"SENTINEL", "SENTINELS", name}, stop);
-    for (const auto peer : peers.items()) {
-        if (peer.field("flags").find("s_down") != std::string_view::npos) continue;
-        try {
-            const Endpoint address{std::string{peer.field("ip")}, number_in<int>(peer.field("port")).value_or(0)};
-            const auto view = ask_sentinel(*open(address), name, stop);
-            if (view.epoch > newest.epoch || (view.epoch == newest.epoch && view.promoting)) newest = view;
-        } catch (const StoreError&) {
-            if (stop.stop_requested()) throw;
-        }
-    }
-    return newest;
-}
+/// All the Sentinels of a primary. Only the one that leads a failover knows of it at first, so each is asked.
+/// Thread-safe.
+class Sentinels {
+public:
+    /// Called from several threads at once.
+    using AskOne = std::function<SentinelView(const Endpoint&, const std::stop_token&)>;
+
+    /// Once one has answered, the others have `grace`, and as long again as that one took.
+    Sentinels(std::vector<Endpoint> seeds, Duration grace) : seeds_{std::move(seeds)}, grace_{grace} {}
+
+    /// The newest view among the seeds and their peers, which are asked together. One that was silent lately is
+    /// waited for only if no other answers. If none does, throws what `ask_one` threw: a `Refused`, if there was one.
+    SentinelView ask(const AskOne& ask_one, const std::stop_token& stop);
+
+    /// What could have hidden a failover from the last `ask`.
+    [[nodiscard]] std::vector<Finding> findings() const { return findings_->get(); }
+
+private:
+    class Round;
+
+    struct Silence {
+        int times = 0;
+        Cutoff awaited_from{};
+    };
+    /// By host and port.
+    using Silences = std::map<std::string, Silence>;
+
+    std::vector<Endpoint> seeds_;
+    Duration grace_;
+    detail::PerProcess<detail::Guarded<Silences>> silences_;
+    detail::PerProcess<detail::Guarded<std::vector<Finding>>> findings_;
+};
 
 }  // namespace outbox::redis

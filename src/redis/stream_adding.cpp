@@ -35,15 +35,12 @@ Reply commit(Connection& connection, const StreamBatch& batch, const std::stop_t
     return results;
 }
 
-/// The same as `refusal_in`, with the remedy if a right is missing.
-Refusal fencing_refusal_in(const Value& reply, const std::string& stream) {
-    auto refusal = refusal_in(reply);
-    const auto says = [&](std::string_view words) { return refusal->find(words) != std::string::npos; };
-    if (!refusal || !(says("NOPERM") || says("ACL") || says("The user"))) return refusal;
-    return detail::cat("to add to a stream behind a fence, the Redis user needs ~", stream, " ~", fences_key(stream),
-                       " +evalsha +eval +script|load +time +hget +hgetall +hset +hdel +expire +xadd +watch +unwatch "
-                       "+exists; grant them, or accept the risk of a late duplicate with \"fencing\" in waive: ",
-                       *refusal);
+std::string missing_rights(const Value& denial, const std::string& stream) {
+    return detail::cat("stream ", detail::quote(stream), " has no fence, since for that the Redis user needs ~", stream,
+                       " ~", fences_key(stream),
+                       " +evalsha +eval +script|load +time +hget +hgetall +hset +hdel +xadd +watch +unwatch +exists; "
+                       "grant them, or accept the risk of a late duplicate with \"fencing\" in waive: ",
+                       detail::printable(denial.bytes()));
 }
 
 }  // namespace
@@ -60,6 +57,23 @@ Refusal add_unfenced(Connection& connection, const StreamBatch& batch, const std
 }
 
 Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const std::stop_token& stop) {
+    const auto now = std::chrono::steady_clock::now();
+    std::string lack;
+    if (const auto until = unfenced_until_.find(batch.stream); until == unfenced_until_.end() || now >= until->second) {
+        const auto reply = add_fenced(connection, batch, stop);
+        if (!reply.is_forbidden()) return refusal_in(reply);
+        lack = missing_rights(reply, batch.stream);
+    }
+    check_lease();
+    auto refusal = add_unfenced(connection, batch, stop);
+    // If this is refused too, the fence may not have been the trouble.
+    if (refusal || lack.empty()) return refusal;
+    unfenced_until_[batch.stream] = now + std::chrono::minutes{1};
+    if (log_ != nullptr) log_->warn("fencing", lack);
+    return std::nullopt;
+}
+
+Reply FencedAdder::add_fenced(Connection& connection, const StreamBatch& batch, const std::stop_token& stop) {
     const auto key = fences_key(batch.stream);
     const bool fits_script =
         std::ranges::all_of(batch.transaction, [](const auto& words) { return words.size() <= most_script_words; });
@@ -70,8 +84,8 @@ Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const
         if (token.empty()) {
             check_lease();
             const auto arguments = [this] { return RedisWords{reader_, std::to_string(detail::random_number())}; };
-            const auto issued = run(connection, scripts_.token, {&key, 1}, arguments, stop);
-            if (issued.is_error()) return fencing_refusal_in(issued, batch.stream);
+            auto issued = run(connection, scripts_.token, {&key, 1}, arguments, stop);
+            if (issued.is_error()) return issued;
             token = issued.text();
         }
         check_lease();
@@ -79,7 +93,7 @@ Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const
                                        : add_watching(connection, batch, key, token, stop);
         if (!reply) continue;
         tokens_[key] = token;
-        return fencing_refusal_in(*reply, batch.stream);
+        return *reply;
     }
     throw StoreError{detail::cat("Redis: another relay keeps fencing this one from stream ",
                                  detail::quote(batch.stream), ": check that no copy of this store is relayed too")};
@@ -87,9 +101,8 @@ Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const
 
 Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, const std::string& stream,
                         const std::stop_token& stop) {
-    return fencing_refusal_in(
-        connection.try_eval(scripts.add.plain, RedisWords{stream, fences_key(stream)}, RedisWords{"", ""}, stop),
-        stream);
+    const auto reply = connection.try_eval(scripts.rights, RedisWords{stream, fences_key(stream)}, {}, stop);
+    return reply.is_forbidden() ? missing_rights(reply, stream) : refusal_in(reply);
 }
 
 void FencedAdder::check_lease() const {

@@ -6,6 +6,7 @@
 #include "memory_allowance.hpp"
 #include "scripts.hpp"
 
+#include <outbox/log.hpp>
 #include <outbox/reader.hpp>
 #include <outbox/redis/stream_fields.hpp>
 
@@ -40,6 +41,7 @@ struct FenceScripts {
 
     Script token{lua::stream_token};
     Script add{lua::stream_add};
+    std::string rights = writer_script(lua::stream_rights);
 };
 
 /// Whether the user may fence that stream. Changes nothing.
@@ -50,19 +52,23 @@ Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, con
 /// land behind them. For one thread at a time.
 class FencedAdder {
 public:
+    /// `log` may be null.
     FencedAdder(const FenceScripts& scripts, ReaderId reader, std::function<bool()> holds_lease,
-                Timeline store_timeline)
+                Timeline store_timeline, Log* log)
         : scripts_{scripts},
           reader_{std::to_string(reader)},
           holds_lease_{std::move(holds_lease)},
-          allowance_{store_timeline} {}
+          allowance_{store_timeline},
+          log_{log} {}
 
-    /// As `add_unfenced`. Throws `StoreError` once the lease is gone.
+    /// As `add_unfenced`. Throws `StoreError` once the lease is gone. If the user may not fence, it adds with no
+    /// fence, and logs the missing rights.
     Refusal add(Connection& connection, const StreamBatch& batch, const std::stop_token& stop);
 
 private:
     void check_lease() const;
-    /// Returns an error as a reply.
+    /// These two return an error as a reply.
+    Reply add_fenced(Connection& connection, const StreamBatch& batch, const std::stop_token& stop);
     Reply run(Connection& connection, const FenceScripts::Script& script, std::span<const std::string> keys,
               const std::function<RedisWords()>& arguments, const std::stop_token& stop);
     /// These two return nothing if the token is not the latest.
@@ -75,6 +81,9 @@ private:
     std::string reader_;
     std::function<bool()> holds_lease_;
     MemoryAllowance allowance_;
+    Log* log_;
+    /// For streams that the user may not fence, when to try again.
+    std::map<std::string, Cutoff> unfenced_until_;
     /// By the key of their fences. Only those under which every request has been answered.
     std::map<std::string, std::string> tokens_;
 };

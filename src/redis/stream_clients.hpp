@@ -32,10 +32,15 @@ public:
                                      .first->second);
     }
 
+    /// Returns an error as a reply.
+    Reply try_call(const std::string& stream, const RedisWords& command, const std::stop_token& stop) {
+        return of(stream, stop).use(stop, [&](Connection& connection) {
+            return connection.run({&command, 1}, stop).front();
+        });
+    }
+
     Reply call(const std::string& stream, const RedisWords& command, const std::stop_token& stop) {
-        return of(stream, stop)
-            .use(stop, [&](Connection& connection) { return connection.run({&command, 1}, stop).front(); })
-            .checked();
+        return try_call(stream, command, stop).checked();
     }
 
 private:

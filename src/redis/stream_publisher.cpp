@@ -28,10 +28,6 @@ struct RedisStreamPublisher::Parts {
         return found == options.streams.end() ? std::string{topic} : found->second;
     }
 
-    [[nodiscard]] std::vector<Finding> findings(redis::Connection& connection, const std::stop_token& stop) const {
-        return detail::unwaived(redis::durability_findings(connection, stop), options.waive);
-    }
-
     [[nodiscard]] bool fences() const { return std::ranges::count(options.waive, "fencing") == 0; }
 
     /// Adds the entries of one topic, behind `fence` unless that is null, and waits for the replicas.
@@ -40,7 +36,7 @@ struct RedisStreamPublisher::Parts {
         auto& client = clients.of(batch.stream, stop);
         return client.use_unconfirmed(stop, [&](redis::Connection& connection) {
             if (!connection.vetted) {
-                detail::refuse(findings(connection, stop), "waive");
+                detail::refuse(detail::unwaived(redis::durability_findings(connection, stop), options.waive), "waive");
                 for (const auto* command : {"MULTI", "DISCARD"}) connection.call({command}, stop);
                 connection.vetted = true;
             }
@@ -62,7 +58,7 @@ public:
     Adding(std::shared_ptr<Parts> parts, const SessionContext& context)
         : parts_{std::move(parts)},
           wake_{context.wake},
-          fence_{parts_->scripts, context.reader.id, context.holds_lease, context.timeline} {}
+          fence_{parts_->scripts, context.reader.id, context.holds_lease, context.timeline, context.log} {}
 
     void submit(std::span<const Entry> entries) override {
         const std::scoped_lock lock{mutex_};
@@ -167,12 +163,17 @@ void RedisStreamPublisher::set_retention(const std::string& stream, std::optiona
 
 std::vector<Finding> RedisStreamPublisher::examine(std::span<const std::string> topics) const {
     try {
-        auto findings = parts_->clients.of("outbox", {}).use({}, [&](auto& connection) {
-            return parts_->findings(connection, {});
-        });
+        auto& any = parts_->clients.of("outbox", {});
+        auto findings =
+            detail::unwaived(any.with_sentinel_findings(any.use(
+                                 {}, [](auto& connection) { return redis::durability_findings(connection, {}); })),
+                             parts_->options.waive);
         for (const auto& topic : topics) {
             const auto stream = parts_->stream_of(topic);
-            const auto type = parts_->clients.call(stream, {"TYPE", stream}, {}).text();
+            const auto reply = parts_->clients.try_call(stream, {"TYPE", stream}, {});
+            // Delivery needs no right to TYPE, but it does need one to the key.
+            const auto type =
+                reply.is_forbidden() && reply.bytes().ends_with("'type' command") ? "none" : reply.checked().text();
             if (type != "stream" && type != "none") {
                 findings.push_back({"topic", detail::cat("the key ", detail::quote(stream), " is a ", type,
                                                          ": map topic ", topic, " to another stream")});

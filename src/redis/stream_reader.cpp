@@ -190,8 +190,9 @@ void StreamReader::sweep(const std::stop_token& stop) {
             // A tenth of the time at most, so that reading goes on.
             const auto until = std::chrono::steady_clock::now() + options_.claim_interval / 10 / std::ssize(streams_);
             tally_.add(&StreamCounts::trimmed, group_.trim(streams_[i], source.trim_from, until, stop));
+            source.trim_fault.clear();
         } catch (const StoreError& error) {
-            log_.error("group " + options_.group + " cannot trim", error.what());
+            log_.error("group " + options_.group + " cannot trim", source.trim_fault = error.what());
         }
     }
     unsure_ = restarted_ = false;
@@ -345,6 +346,7 @@ void StreamReader::report(const std::string& error) {
         detail::degrade(health, "group ", options_.group, " has waiting lanes: ", backlog_.waiting_lanes());
     for (std::size_t i = 0; i < streams_.size(); ++i) {
         if (!sources_[i].fault.empty()) detail::degrade(health, sources_[i].fault);
+        if (!sources_[i].trim_fault.empty()) detail::degrade(health, "cannot trim ", sources_[i].trim_fault);
         if (sources_[i].has_poison) detail::degrade(health, "stream ", detail::quote(streams_[i]), " has poison");
     }
     health_.set(std::move(health));

@@ -52,6 +52,8 @@ private:
     struct Source {
         /// Why it cannot be read, or empty.
         std::string fault;
+        /// Why it cannot be trimmed, or empty.
+        std::string trim_fault;
         bool has_poison = false;
         std::string trim_from = "-";
         /// Ids that Redis has yet to be told of.

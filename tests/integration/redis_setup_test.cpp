@@ -110,6 +110,24 @@ TEST_CASE("redis: the manual's ACL is enough on a Cluster") {
     for (const int port : ports) check_nothing_denied(port);
 }
 
+TEST_CASE("streams: a consumer that may not read the stored retention says so in its health until it may") {
+    const Server server{"redis"};
+    RedisSession redis{server.port()};
+    REQUIRE(redis({"ACL", "SETUSER", "shop", "on", ">secret", "+@all", "~t", "~{t}:poison"}) == "OK");
+    RedisStreamConsumer consumer{{.url = "redis://shop:secret@" + loopback(server.port())},
+                                 {.streams = {"t"},
+                                  .group = "g",
+                                  .consumer = "c",
+                                  .claim_interval = 100ms,
+                                  .logger = witnessed(std::make_shared<Witness>()).logger},
+                                 std::make_shared<Handlers>()};
+    consumer.start();
+    REQUIRE(eventually([&] { return consumer.health().status == Health::Status::degraded; }));
+    CHECK_THAT(consumer.health().reasons.at(0), ContainsSubstring("{t}:retention"));
+    redis({"ACL", "SETUSER", "shop", "~{t}:retention"});
+    CHECK(eventually([&] { return consumer.health().reasons.empty(); }));
+}
+
 TEST_CASE("redis: a server that stops flushing during a rewrite is refused unless that is waived") {
     const Server server{"redis", {"appendfsync always", "no-appendfsync-on-rewrite yes"}};
     const RedisOptions options{.url = redis_url(server.port())};

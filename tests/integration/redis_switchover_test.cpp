@@ -124,6 +124,71 @@ TEST_CASE("redis: SENTINEL FAILOVER loses nothing that was acknowledged, and del
     shop.sell_through([&] { return redis.promoted(); });
 }
 
+TEST_CASE("redis: a failover loses nothing if its Sentinel can be reached only as the url names it", "[slow]") {
+    Replicated redis{1};
+    const int first = redis.add_sentinel().port();
+    const int told = redis.add_sentinel().port();
+    const Proxy dead_end{told, 0, [](std::string_view) { return true; }};
+    const auto announced = std::to_string(dead_end.port());
+    REQUIRE(RedisSession{told}({"SENTINEL", "CONFIG", "SET", "announce-port", announced}) == "OK");
+    REQUIRE(answers(first, {"SENTINEL", "SENTINELS", "primary"}, "port " + announced));
+    RedisBackend half_blind{{.url = redis_url(first), .sentinel_primary = "primary"}};
+    CHECK(std::ranges::count(half_blind.check_durability({}), "sentinel", &Finding::check) == 1);
+    Shop shop{{.url = redis_url(first) + ',' + loopback(told), .sentinel_primary = "primary", .timeout = 20s}};
+    for (int i = 0; i < 20; ++i) shop.sell();
+    REQUIRE(RedisSession{told}({"SENTINEL", "FAILOVER", "primary"}) == "OK");
+    shop.sell_through([&] { return redis.promoted(); });
+}
+
+TEST_CASE("redis: a Sentinel user who may only ask for the address loses nothing, and is told what it lacks",
+          "[slow]") {
+    Replicated redis{1};
+    const int port = redis.add_sentinel().port();
+    RedisSession sentinel{port};
+    REQUIRE(sentinel({"ACL", "SETUSER", "finder", "on", ">secret", "+sentinel|get-master-addr-by-name"}) == "OK");
+    Shop shop{{.url = redis_url(port),
+               .sentinel_primary = "primary",
+               .sentinel_credentials = [] { return Credentials{"finder", "secret"}; },
+               .timeout = 20s}};
+    CHECK_THAT(shop.app.seen->text(), ContainsSubstring("+sentinel|master +sentinel|sentinels"));
+    for (int i = 0; i < 20; ++i) shop.sell();
+    REQUIRE(sentinel({"SENTINEL", "FAILOVER", "primary"}) == "OK");
+    shop.sell_through([&] { return redis.promoted(); });
+}
+
+TEST_CASE("redis: silent Sentinels cost one short wait together, and then none", "[slow]") {
+    const Server primary{"redis"};
+    const Server sentinel{"sentinel", {std::to_string(primary.port())}};
+    Proxy one{sentinel.port()};
+    Proxy other{sentinel.port()};
+    one.black_hole(true);
+    other.black_hole(true);
+    const RedisOptions options{
+        .url = redis_url(one.port()) + ',' + loopback(other.port()) + ',' + loopback(sentinel.port()),
+        .sentinel_primary = "primary",
+        .connect_timeout = 8s};
+    std::optional<RedisWriter> writer;
+    REQUIRE(timed([&] { writer.emplace(options); }) < 8s);
+    RedisSession{primary.port()}({"CLIENT", "KILL", "TYPE", "normal"});
+    CHECK(timed([&] { writer.value().enqueue({"t"}); }) < 2s);
+}
+
+TEST_CASE("redis: whatever sentinel_credentials throws after a commit, the outcome is unknown") {
+    const Replicated redis{1};
+    const Server sentinel{"sentinel", {std::to_string(redis.primary.port())}};
+    bool broken = false;
+    const RedisWriter writer{
+        {.url = redis_url(sentinel.port()), .sentinel_primary = "primary", .sentinel_credentials = [&] {
+             return broken ? throw std::range_error{"no"} : Credentials{};
+         }}};
+    const auto commit = [&](RedisTransaction& transaction) {
+        broken = true;
+        RedisSession{redis.primary.port()}({"CLIENT", "KILL", "TYPE", "replica"});
+        transaction.enqueue({"t"});
+    };
+    CHECK_THROWS_AS(writer.transact(commit), OutcomeUnknown);
+}
+
 TEST_CASE("redis: FAILOVER loses nothing that was acknowledged") {
     const Replicated redis{1};
     Shop shop{{.url = redis_url(redis.primary.port()) + ',' + loopback(redis.replicas[0].port()), .timeout = 20s}};
@@ -147,7 +212,12 @@ TEST_CASE("redis: a replica that is frozen or down holds up one write, and is wa
     CHECK(writing(1) >= 1s);
     CHECK(writing(50) < 20s);
     replica.thaw();
-    REQUIRE(RedisSession{redis.primary.port()}.pipeline({{"INCR", "n"}, {"WAIT", "1", "30000"}}).back() == "1");
+    // The writer has to see it level with the primary, which a Sentinel's own writes can spoil now and then.
+    for (int i = 0; i < 5; ++i) {
+        std::this_thread::sleep_for(30ms);
+        REQUIRE(RedisSession{redis.primary.port()}.pipeline({{"INCR", "n"}, {"WAIT", "1", "30000"}}).back() == "1");
+        writing(1);
+    }
     replica.freeze();
     CHECK(writing(1) >= 1s);
     replica.crash();
@@ -179,10 +249,28 @@ TEST_CASE_METHOD(DistantReplica, "streams: an entry counts as added only once th
 
 TEST_CASE_METHOD(DistantReplica, "redis: behind Sentinel, a relay reads a message only once the replicas have it") {
     const Server sentinel{"sentinel", {std::to_string(primary.port())}};
-    RedisBackend backend{{.url = redis_url(sentinel.port()), .sentinel_primary = "primary", .timeout = 2min}};
+    // With no right to EVAL, there is no write for a WAIT to cover.
+    admin({"ACL", "SETUSER", "store", "on", ">secret", "allkeys", "+@all", GENERATE("+eval", "-eval")});
+    RedisBackend backend{
+        {.url = "redis://store:secret@" + loopback(sentinel.port()), .sentinel_primary = "primary", .timeout = 2min}};
     CHECK(retained(backend).empty());
     admin(RedisCommands{}.enqueue({"t"}).words);
     CHECK(retained(backend).size() == 1);
     CHECK(RedisSession{replica.port()}({"ZCARD", "{outbox}:log"}) == "1");
     CHECK(admin({"HEXISTS", "{outbox}:state", "mark"}) == "0");
+}
+
+TEST_CASE_METHOD(DistantReplica, "streams: a replica that stays too far behind is not waited for again", "[slow]") {
+    const RedisStreamPublisher publisher{{.url = redis_url(primary.port()), .timeout = 2500ms}};
+    link.delay(800ms);
+    int held_up = 0;
+    eventually(
+        [&] {
+            // Other writes go on meanwhile, so the replica is never level.
+            admin({"INCR", "n"});
+            held_up += timed([&] { publisher.add({"t"}); }) >= 500ms ? 1 : 0;
+            return false;
+        },
+        6s);
+    CHECK(held_up <= 2);
 }

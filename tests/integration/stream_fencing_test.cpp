@@ -117,6 +117,7 @@ TEST_CASE("streams: tokens of readers that are long gone are dropped, and a full
     StreamSender sender{publisher};
     CHECK(sender.send("t").outcome == Outcome::delivered);
     CHECK(redis({"HKEYS", "{t}:fences"}) == "2 7");
+    CHECK(redis({"TTL", "{t}:fences"}) == "-1");
     redis({"CONFIG", "SET", "maxmemory", "1"});
     CHECK(sender.send("t").outcome == Outcome::unavailable);
     redis({"CONFIG", "SET", "maxmemory", "0"});
@@ -125,7 +126,8 @@ TEST_CASE("streams: tokens of readers that are long gone are dropped, and a full
 }
 
 TEST_CASE("streams: a Redis that is full of undelivered messages drains into its own streams", "[slow]") {
-    const Server server{"redis", {"maxmemory 12mb"}};
+    const std::string policy = GENERATE("noeviction", "volatile-lru");
+    const Server server{"redis", {"maxmemory 12mb", "maxmemory-policy " + policy}};
     RedisSession redis{server.port()};
     RedisStore store{{.url = redis_url(server.port())}};
     const RedisWriter writer{store.options};
@@ -141,21 +143,26 @@ TEST_CASE("streams: a Redis that is full of undelivered messages drains into its
     CHECK(std::stoi(memory.substr(memory.find("used_memory:") + 12)) < 18 << 20);
 }
 
-TEST_CASE("streams: a user who may not fence is told which rights it lacks, and can accept the risk") {
+TEST_CASE("streams: a user who may not fence still delivers, and is told which rights it lacks") {
     const Server server{"redis"};
     RedisSession redis{server.port()};
-    RedisWords rules{"ACL", "SETUSER", "relay", "on", ">secret", "+@all", "~t"};
-    if (GENERATE(false, true)) rules.insert(rules.end(), {"allkeys", "-@scripting"});
+    auto rules = GENERATE(RedisWords{"~t", "+ping", "+info", "+multi", "+exec", "+discard", "+xadd"},
+                          RedisWords{"~t", "+@all"}, RedisWords{"allkeys", "+@all", "-hset"});
+    rules.insert(rules.begin(), {"ACL", "SETUSER", "relay", "on", ">secret"});
     REQUIRE(redis(rules) == "OK");
     const RedisOptions options{.url = "redis://relay:secret@" + loopback(server.port())};
-    RedisStreamPublisher fencing{options};
-    const auto refusal = StreamSender{fencing}.send("t");
-    CHECK(refusal.outcome == Outcome::topic_unavailable);
-    CHECK_THAT(refusal.reason, ContainsSubstring("~{t}:fences") && ContainsSubstring("\"fencing\" in waive"));
-    CHECK(fencing.examine(Strings{"t"}).size() == 1);
+    const auto fencing = std::make_shared<RedisStreamPublisher>(options);
+    const auto store = make_store("memory");
+    const Instance app{store->connect(), fencing};
+    store->commit(messages("t", "k", {"v"}));
+    REQUIRE(eventually([&] { return app.seen->delivered == 1; }));
+    CHECK_THAT(app.seen->text(), ContainsSubstring("~{t}:fences") && ContainsSubstring("\"fencing\" in waive"));
+    CHECK(std::ranges::count(fencing->examine(Strings{"t"}), "fencing", &Finding::check) == 1);
 
     RedisStreamPublisher waived{options, {.waive = {"fencing"}}};
     CHECK(StreamSender{waived}.send("t").outcome == Outcome::delivered);
-    CHECK(waived.examine(Strings{"t"}).empty());
-    CHECK(redis({"XLEN", "t"}) == "1");
+    CHECK(std::ranges::none_of(waived.examine(Strings{"t"}), &Finding::certain));
+    CHECK(redis({"XLEN", "t"}) == "2");
+    redis({"ACL", "SETUSER", "relay", "-xadd"});
+    CHECK(StreamSender{*fencing}.send("t").outcome == Outcome::topic_unavailable);
 }
