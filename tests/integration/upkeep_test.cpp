@@ -266,6 +266,7 @@ TEST_CASE_METHOD(FullRedisFixture, "full: finished messages are purged early, an
 }
 
 TEST_CASE_METHOD(FullRedisFixture, "full: one Redis that is both the store and the destination drains") {
+    redis({"CONFIG", "SET", "maxmemory-policy", GENERATE("noeviction", "volatile-lru")});
     fill(messages("t", "k", Strings(600, std::string(10'000, 'x'))));
     set_limit_to_what_is_used();
     redis({"CONFIG", "SET", "maxmemory", "6000000"});
