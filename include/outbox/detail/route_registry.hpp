@@ -80,14 +80,20 @@ private:
     bool mend(const Catalog& catalog, const std::stop_token& stop) {
         const auto lost = lost_from(catalog);
         if (!lost.empty()) report_loss(catalog.timeline);
+        if (lost_retentions(catalog)) {
+            raise_retentions(store(), catalog, known_->retentions, stop);
+            return true;
+        }
         if (assignments().empty()) return false;
         if (lost.empty()) return pause_again(catalog, stop);
-        if (longest(catalog.retentions, known_->retentions) != catalog.retentions) {
-            raise_retentions(store(), catalog, known_->retentions, stop);
-        } else if (!put_back(catalog, lost, stop)) {
-            follow_replacement(lost.front().reader.route, stop);
-        }
+        if (!put_back(catalog, lost, stop)) follow_replacement(lost.front().reader.route, stop);
         return true;
+    }
+
+    /// Within one timeline, only an operator lowers a retention.
+    [[nodiscard]] bool lost_retentions(const Catalog& catalog) const {
+        return known_ && catalog.timeline != known_->timeline &&
+               longest(catalog.retentions, known_->retentions) != catalog.retentions;
     }
 
     void report_loss(Timeline timeline) {
