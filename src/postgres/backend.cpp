@@ -49,10 +49,36 @@ struct PostgresBackend::Parts : postgres::Database {
     const std::string hopeful_read = postgres::packed(sql::log_rows);
     /// Whether that held for the last page of the log.
     std::atomic<bool> rows_are_small = true;
+    /// Whether `prepare` has succeeded. A backend that only looks at a store never migrates it.
+    std::atomic<bool> prepared = false;
 
     Rows run_for_heartbeat(std::string_view sql, std::vector<Value> values, const Stop& stop) {
         const std::array queries{query(sql, std::move(values))};
         return heartbeat_pool.use(stop, [&](auto& connection) { return connection.run(queries, stop).front(); });
+    }
+
+    /// A restore or a failover can take the schema back to an earlier version.
+    Rows catalog_rows(const Stop& stop) {
+        try {
+            return run_for_heartbeat(sql::catalog, {count_limit}, stop);
+        } catch (const postgres::MissingObject&) {
+            if (!prepared || !prepare_again(stop)) throw;
+        }
+        return run_for_heartbeat(sql::catalog, {count_limit}, stop);
+    }
+
+    /// False if the schema is missing. It is left so, since a restore may be about to create it.
+    bool prepare_again(const Stop& stop) {
+        try {
+            return pool.use(stop, [&](postgres::Connection& connection) {
+                if (schema.version(connection, stop) == 0) return false;
+                schema.prepare(connection, options.migrate, stop);
+                return true;
+            });
+        } catch (const ConfigError& error) {
+            // Callers take a ConfigError as final, and this one ends when someone migrates.
+            throw StoreError{error.what()};
+        }
     }
 
     /// Locks first, in the order that a heartbeat does. False if the catalog was out of date.
@@ -80,6 +106,7 @@ void PostgresBackend::prepare(const Stop& stop) {
     for (int attempts_left = 60;;) {
         try {
             parts_->pool.use(stop, attempt);
+            parts_->prepared = true;
             return;
         } catch (const postgres::LockUnavailable& error) {
             if (--attempts_left > 0) continue;
@@ -94,7 +121,7 @@ void PostgresBackend::listen(const std::function<void(News)>& announce, Log& log
 }
 
 Catalog PostgresBackend::catalog(const Stop& stop) {
-    const auto rows = parts_->run_for_heartbeat(sql::catalog, {count_limit}, stop);
+    const auto rows = parts_->catalog_rows(stop);
     if (rows.size() == 0) throw StoreError{"PostgreSQL: the outbox's `state` table is empty: restore its row"};
     Catalog catalog;
     for (int i = 0; i < rows.size(); ++i) {

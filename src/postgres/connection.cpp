@@ -29,6 +29,7 @@ void check_result(const PGresult* result) {
     const std::string_view state = code;
     if (state == "55P03" || state == "40P01") fail<LockUnavailable>(primary);
     if (state == "42501") fail<Forbidden>(primary);
+    if (state == "42P01" || state == "42883" || state == "42703" || state == "3F000") fail<MissingObject>(primary);
     fail(primary);
 }
 
@@ -87,12 +88,16 @@ bool Connection::try_connect(const Address::Settings& settings, Cutoff deadline,
 /// A commit that waits for a synchronous standby heeds neither the statement timeout nor its client's going. Each one
 /// that we gave up on would keep a server process and its locks until the standby is back.
 void Connection::end_abandoned_commits(const std::stop_token& stop) {
-    const std::array find{Query{std::string{sql::abandoned_commits}, {commit_, timeout_.count()}}};
-    const auto processes = run(find, stop).front().map([](Row& row) { return row.number(); });
-    if (processes.empty()) return;
-    run(std::array{Query{"SELECT pg_terminate_backend(pid::integer) FROM unnest($1) AS pid",
-                         {Value::array(processes)}}},
-        stop);
+    const auto finds = [&](std::string_view column) {
+        // Only the role that logged in may see and end its sessions.
+        const std::array queries{
+            Query{"SET LOCAL ROLE NONE"},
+            Query{detail::cat("SELECT ", column, " FROM (", sql::abandoned_commits, ") AS abandoned"),
+                  {commit_, timeout_.count()}}};
+        return run(queries, stop).back().size() > 0;
+    };
+    // A server may refuse the function, so it is named only when there is something to end.
+    if (finds("pid")) finds("pg_terminate_backend(pid)");
 }
 
 std::vector<Rows> Connection::run(std::span<const Query> queries, const std::stop_token& stop) {

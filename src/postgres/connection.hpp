@@ -35,6 +35,12 @@ public:
     using StoreError::StoreError;
 };
 
+/// A schema, table, column or function does not exist.
+class MissingObject : public StoreError {
+public:
+    using StoreError::StoreError;
+};
+
 /// A libpq connection whose every wait has a limit and ends on a stop request. Calls throw `StoreError`,
 /// after which it must be dropped.
 class Connection {

@@ -23,9 +23,10 @@ public:
     /// On a schema that is up to date it only reads.
     void prepare(Connection& connection, bool may_migrate, const std::stop_token& stop) const;
 
-private:
+    /// 0 if the schema is missing. Throws `ConfigError` if it needs a later release.
     [[nodiscard]] int version(Connection& connection, const std::stop_token& stop) const;
 
+private:
     std::string name_;
     std::string quoted_;
     std::string channel_;

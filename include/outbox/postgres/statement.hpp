@@ -28,7 +28,7 @@ struct PostgresWriterOptions {
     /// Locks each message's topic and key until the transaction ends. For writers that hold no lock of
     /// their own on what the key stands for: it makes the order of delivery the order of commits.
     bool lock_key = false;
-    /// Wakes a sleeping relay. Turn it off for two-phase commit: a transaction that notified cannot be prepared.
+    /// Wakes a sleeping relay.
     bool notify = true;
     HeaderHook add_headers{};
 };

@@ -1,4 +1,4 @@
 -- This role's commits with the text $1 that have waited for a standby for $2 microseconds, when their clients give up.
-SELECT pid::bigint FROM pg_stat_activity
-WHERE wait_event = 'SyncRep' AND query = $1 AND usename = current_user
+SELECT pid FROM pg_stat_activity
+WHERE wait_event = 'SyncRep' AND query = $1 AND usename = session_user
       AND query_start < now() - $2 * interval '1 microsecond'

@@ -38,3 +38,21 @@ END $$;
 REVOKE EXECUTE ON FUNCTION @schema@.keep_state FROM PUBLIC;
 CREATE TRIGGER before_truncate BEFORE TRUNCATE ON @schema@.state EXECUTE FUNCTION @schema@.keep_state();
 CREATE TRIGGER after_truncate AFTER TRUNCATE ON @schema@.state EXECUTE FUNCTION @schema@.keep_state();
+
+-- A restore of data alone, or a subscription, brings a row of its own. That replaces ours, but for the columns that
+-- describe the schema, which the restore has not changed.
+CREATE FUNCTION @schema@.replace_state() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    former record;
+BEGIN
+    DELETE FROM @schema@.state WHERE only_row RETURNING version, oldest_release INTO former;
+    IF FOUND THEN
+        NEW.version := former.version;
+        NEW.oldest_release := former.oldest_release;
+    END IF;
+    RETURN NEW;
+END $$;
+REVOKE EXECUTE ON FUNCTION @schema@.replace_state FROM PUBLIC;
+CREATE TRIGGER before_insert BEFORE INSERT ON @schema@.state FOR EACH ROW EXECUTE FUNCTION @schema@.replace_state();
+ALTER TABLE @schema@.state ENABLE ALWAYS TRIGGER before_insert;

@@ -10,13 +10,20 @@ BEGIN
 END $$;
 
 -- Always empty. It is here for its trigger, which is the only way to run something at a commit.
-CREATE UNLOGGED TABLE @schema@.wake_ups (payload text NOT NULL);
+-- To shorten its file, a vacuum would lock writers out.
+CREATE UNLOGGED TABLE @schema@.wake_ups (payload text NOT NULL) WITH (vacuum_truncate = false);
 
-CREATE FUNCTION @schema@.send_wake_up() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Before PostgreSQL 18, the trigger fires as the role that commits, which may have no right in this schema.
+CREATE FUNCTION @schema@.send_wake_up() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM @schema@.notify(NEW.payload);
+    -- A transaction that has notified cannot be prepared. A false match only leaves the message to the next poll.
+    IF (current_query() ~* 'prepare[[:space:]]+transaction') IS NOT TRUE THEN
+        PERFORM @schema@.notify(NEW.payload);
+    END IF;
     RETURN NULL;
 END $$;
+REVOKE EXECUTE ON FUNCTION @schema@.send_wake_up FROM PUBLIC;
 CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON @schema@.wake_ups DEFERRABLE INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION @schema@.send_wake_up();
 ALTER TABLE @schema@.wake_ups ENABLE ALWAYS TRIGGER at_commit;
@@ -31,6 +38,8 @@ DECLARE
 BEGIN
     IF current_setting(asked, true) IS DISTINCT FROM 'on' THEN
         PERFORM set_config(asked, 'on', true);
+        -- The application may have made all constraints immediate.
+        SET CONSTRAINTS @schema@.at_commit DEFERRED;
         INSERT INTO @schema@.wake_ups VALUES (payload) RETURNING ctid INTO place;
         DELETE FROM @schema@.wake_ups WHERE ctid = place;
     END IF;

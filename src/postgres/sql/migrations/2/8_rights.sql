@@ -45,7 +45,7 @@ BEGIN
         'FUNCTION @schema@.raise_passed', 'FUNCTION @schema@.notify', 'FUNCTION @schema@.send_wake_up',
         'FUNCTION @schema@.notify_at_commit', 'FUNCTION @schema@.refuse_reset', 'FUNCTION @schema@.begin_append',
         'FUNCTION @schema@.end_append', 'TABLE @schema@.removals', 'FUNCTION @schema@.note_removal',
-        'FUNCTION @schema@.last_removal', 'FUNCTION @schema@.keep_state']
+        'FUNCTION @schema@.last_removal', 'FUNCTION @schema@.keep_state', 'FUNCTION @schema@.replace_state']
     LOOP
         EXECUTE format('ALTER %s OWNER TO %s', object, owner);
     END LOOP;
