@@ -196,7 +196,9 @@ public:
         if (!raise_revision(seen)) return false;
         if (!remove.empty()) last_removal_ = std::max(now(), last_removal_ + Duration{1});
         for (const auto id : remove) readers_.erase(id);
-        for (const auto& [reader, cursor] : add) readers_.emplace(reader.id, detail::MemoryReader{reader, {cursor}});
+        for (const auto& [reader, cursor, paused] : add)
+            readers_.emplace(reader.id,
+                             detail::MemoryReader{.reader = reader, .checkpoint = {cursor}, .paused = paused});
         return true;
     }
 

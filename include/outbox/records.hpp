@@ -126,6 +126,7 @@ struct Catalog {
 struct NewReader {
     Reader reader{};
     Cursor cursor{};
+    bool paused = false;
 };
 
 /// An operator's change to a reader. It also takes away a lease that has expired.

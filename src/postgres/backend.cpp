@@ -158,7 +158,8 @@ bool PostgresBackend::swap_readers(const Catalog& seen, std::span<const NewReade
          column(&Reader::generation), column(&Reader::partition), column(&Reader::partitions), column(&Reader::kind),
          joined(&Reader::patterns), joined(&Reader::excluded),
          Value::array(add, [](auto& one) { return one.cursor.high_water; }),
-         Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; })},
+         Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; }),
+         Value::array(add, [](auto& one) { return one.paused ? 1 : 0; })},
         stop);
 }
 

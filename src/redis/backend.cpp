@@ -189,8 +189,9 @@ bool RedisBackend::swap_readers(const Catalog& seen, std::span<const NewReader> 
                                 const Stop& stop) {
     RedisWords arguments{to_string(seen.revision), timeline_text(seen.timeline), to_string(remove.size())};
     for (const auto id : remove) arguments.push_back(to_string(id));
-    for (const auto& [reader, cursor] : add) {
-        arguments.insert(arguments.end(), {to_string(reader.id), redis::encode_reader(reader), encoded({cursor})});
+    for (const auto& [reader, cursor, paused] : add) {
+        arguments.insert(arguments.end(),
+                         {to_string(reader.id), redis::encode_reader(reader), encoded({cursor}), paused ? "1" : "0"});
     }
     return parts_->run(lua::swap_readers, arguments, stop).number() == 1;
 }

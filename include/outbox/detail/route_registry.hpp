@@ -11,7 +11,6 @@
 #include <map>
 #include <optional>
 #include <random>
-#include <set>
 #include <stop_token>
 #include <vector>
 
@@ -84,8 +83,7 @@ private:
             raise_retentions(store(), catalog, known_->retentions, stop);
             return true;
         }
-        if (assignments().empty()) return false;
-        if (lost.empty()) return pause_again(catalog, stop);
+        if (lost.empty() || assignments().empty()) return false;
         if (!put_back(catalog, lost, stop)) follow_replacement(lost.front().reader.route, stop);
         return true;
     }
@@ -117,8 +115,7 @@ private:
             if (std::ranges::any_of(catalog.readers, replaces_it)) continue;
             // Held messages were passed but not delivered, and their copies are gone.
             const auto mark = state.held_lanes > 0 ? 0 : std::min(finished, state.cursor.high_water);
-            readers.push_back({state.reader, {mark, state.cursor.open.up_to(mark)}});
-            if (state.paused) to_pause_.insert(state.reader.id);
+            readers.push_back({state.reader, {mark, state.cursor.open.up_to(mark)}, state.paused});
         }
         if (!readers.empty()) store().swap_readers(catalog, readers, {}, stop);
         return !readers.empty();
@@ -150,15 +147,6 @@ private:
         std::erase_if(known_->readers, [&](const ReaderState& state) { return state.reader.route == name; });
     }
 
-    bool pause_again(const Catalog& catalog, const std::stop_token& stop) {
-        std::vector<Amendment> amendments;
-        for (const auto id : to_pause_) {
-            if (catalog.has(id)) amendments.push_back({id, true});
-        }
-        if (amendments.empty() || store().amend(catalog, amendments, stop)) to_pause_.clear();
-        return !amendments.empty();
-    }
-
     Context& context_;
     std::mt19937_64 random_;
     Guarded<Assignments> assignments_;
@@ -166,7 +154,6 @@ private:
     TimePoint known_at_{};
     /// The timeline whose loss has been reported.
     std::optional<Timeline> reported_;
-    std::set<ReaderId> to_pause_;
 };
 
 }  // namespace outbox::detail

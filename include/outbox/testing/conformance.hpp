@@ -169,13 +169,14 @@ TEST_CASE_METHOD(BackendFixture, "backend: readers change only from the revision
     const auto seen = backend->catalog({});
     CHECK(seen.readers.at(0).reader == reader);
     const std::array added{
-        NewReader{{.id = 3, .route = "r", .generation = 2, .kind = "k", .patterns = {"*"}}, {9, {{2, 4}}}}};
+        NewReader{{.id = 3, .route = "r", .generation = 2, .kind = "k", .patterns = {"*"}}, {9, {{2, 4}}}, true}};
     CHECK(backend->swap_readers(seen, added, {}, {}));
     CHECK_FALSE(backend->swap_readers(seen, {}, std::array{reader.id}, {}));
     const auto now = backend->catalog({});
     REQUIRE(now.readers.size() == 2);
     CHECK(now.readers[1].reader == added[0].reader);
     CHECK(now.readers[1].cursor == added[0].cursor);
+    CHECK(now.readers[1].paused);
 
     const auto lease = acquire("me");
     CHECK(backend->swap_readers(now, {}, std::array{reader.id}, {}));
