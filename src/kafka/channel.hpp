@@ -41,7 +41,8 @@ public:
     std::vector<const Entry*> incoming;
     Sender sender;
 
-protected:
+private:
+    /// Sends what may go.
     virtual void advance() { sender.pump(); }
 };
 

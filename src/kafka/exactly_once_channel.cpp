@@ -15,12 +15,6 @@ ExactlyOnceChannel::ExactlyOnceChannel(const Surroundings& surroundings)
       token_key_{transactional_id(context_.reader)},
       task_{context_.wake} {}
 
-/// The producer points into the token.
-ExactlyOnceChannel::~ExactlyOnceChannel() {
-    task_.cancel();
-    sender.restart();
-}
-
 void ExactlyOnceChannel::poll(std::vector<Result>& results) {
     // A job that is under way has its own outcome, which only it or a recovery can tell.
     if (task_.started()) return;

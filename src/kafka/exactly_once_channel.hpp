@@ -15,7 +15,6 @@ namespace outbox::kafka {
 class ExactlyOnceChannel final : public Channel, public Transactions {
 public:
     explicit ExactlyOnceChannel(const Surroundings& surroundings);
-    ~ExactlyOnceChannel() override;
 
     void poll(std::vector<Result>& results) override;
     void request_stop() override;

@@ -15,7 +15,7 @@ constexpr std::size_t most_framing_bytes = 160;
 
 /// A length is a zigzag varint.
 std::size_t with_length(std::size_t size) {
-    return size + (std::max<std::size_t>(std::bit_width(2 * size), 1) + 6) / 7;
+    return size + (static_cast<std::size_t>(std::bit_width((2 * size) | 1U)) + 6) / 7;
 }
 
 std::size_t field_bytes(std::optional<std::string_view> value) { return with_length(value.value_or("").size()); }

@@ -43,6 +43,7 @@ KafkaCluster::KafkaCluster(int brokers) : cluster_{"kafka", {std::to_string(brok
 
 std::vector<Node> KafkaCluster::nodes() {
     std::vector<Node> all;
+    all.reserve(proxies_.size());
     for (auto& proxy : proxies_) all.push_back({.server = &cluster_, .part = cat(all.size() + 1), .proxy = &proxy});
     return all;
 }

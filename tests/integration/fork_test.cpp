@@ -42,7 +42,10 @@ TEST_CASE("fork: each child of a RedisWriter's process gets its own answers") {
     const auto ids = writer->enqueue_many(std::array{message(0), message(1), message(2), message(3)});
     CHECK(holds_in_children(4, [&](int child) {
         bool own = true;
-        for (int i = 0; i < 200; ++i) own = own && writer->enqueue(message(child)) == ids.at(std::size_t(child));
+        const auto& expected = ids.at(static_cast<std::size_t>(child));
+        for (int i = 0; i < 200; ++i) {
+            if (writer->enqueue(message(child)) != expected) own = false;
+        }
         writer.reset();
         return own;
     }));

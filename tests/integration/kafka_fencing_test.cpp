@@ -86,6 +86,7 @@ TEST_CASE_METHOD(FencingFixture, "fencing: an owner that was frozen in a backlog
     // Slow answers keep its producer full.
     broker.proxy.delay(200ms);
     std::vector<Message> backlog;
+    backlog.reserve(30'000);
     for (int i = 0; i < 30'000; ++i) backlog.push_back({topic, std::to_string(i % 100), "old"});
     const auto before = admin.size(topic);
     store.commit(backlog);

@@ -85,7 +85,7 @@ TEST_CASE_METHOD(
     std::jthread stopper{[] {}};
     for (const auto* key : {"a", "b"})
         writers[key] = std::async(std::launch::async, write, stopper.get_stop_token(), key);
-    const auto flows = [&] { return reader.reaches(static_cast<std::size_t>(written + 50)); };
+    const auto flows = [&] { return reader.reaches(static_cast<std::size_t>(written) + 50); };
     REQUIRE(flows());
 
     const auto timeline = admin("SELECT @.timeline()");

@@ -43,7 +43,7 @@ void work_as_manuals_users(const RedisOptions& server) {
         if (event.payload == "bad") throw Reject{"no"};
         journal.note(event.payload.value_or(""));
     });
-    Instance app{std::make_shared<RedisBackend>(as("store")), streams, {}, {.purger = {.retention = 0s}}};
+    const Instance app{std::make_shared<RedisBackend>(as("store")), streams, {}, {.purger = {.retention = 0s}}};
     RedisStreamConsumer consumer{as("consumer"),
                                  {.streams = {"orders"},
                                   .group = "g",

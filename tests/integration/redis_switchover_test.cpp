@@ -67,11 +67,11 @@ struct Shop {
             90s));
         RedisSession primary{*port};
         const auto kept = words_in(primary({"SMEMBERS", store.key("sales")}));
-        CHECK(missing_from(kept, acknowledged) == Strings{});
+        CHECK(missing_from(kept, acknowledged).empty());
         CHECK(unknown <= 1);
         CHECK(eventually([&] { return missing_from(relayed->payloads(), kept).empty(); }));
         const auto payloads = relayed->payloads();
-        CHECK(missing_from(kept, {payloads.begin(), payloads.end()}) == Strings{});
+        CHECK(missing_from(kept, {payloads.begin(), payloads.end()}).empty());
         CHECK(eventually([&] {
             return missing_from(words_in(primary({"XRANGE", "sales", "-", "+"})), attempted).empty() &&
                    missing_from(consumed.lines(), attempted).empty();

@@ -13,7 +13,7 @@ struct StreamSender {
     explicit StreamSender(Publisher& publisher)
         : session{publisher.open({.reader = {.id = 7}, .wake = [] {}, .holds_lease = [this] { return leased(); }})} {}
 
-    Result send(const std::string& topic, std::string_view headers = {}) {
+    Result send(const std::string& topic, std::string_view headers = {}) const {
         const Entry entry{.topic = topic, .payload = "x", .headers = headers};
         session->submit({&entry, 1});
         std::vector<Result> results;

@@ -12,7 +12,7 @@ using namespace support;
 
 namespace {
 
-const OutboxOptions brisk_heartbeat{.lease = {.ttl = 1500ms, .renew_margin = 1200ms}};
+OutboxOptions brisk_heartbeat() { return {.lease = {.ttl = 1500ms, .renew_margin = 1200ms}}; }
 
 /// Waits until every reader has stored its progress up to `position`.
 bool checkpointed(OutboxBackend& store, Position position) {
@@ -159,7 +159,7 @@ TEST_CASE("retention: the inbox remembers for the longest that an instance has s
 TEST_CASE_METHOD(WipedStoreFixture, "wipe: routes resume by themselves and in order, and the loss is reported") {
     const auto all = std::make_shared<RecordingPublisher>();
     const auto late = std::make_shared<RecordingPublisher>();
-    Instance app{store->connect(), brisk_heartbeat};
+    Instance app{store->connect(), brisk_heartbeat()};
     app.box.add_route("all", all);
     app.box.add_route("late", late, {.start_from = StartFrom::now});
     for (const auto* name : {"paused", "removed"}) app.box.add_route(name, std::make_shared<RecordingPublisher>());
@@ -196,7 +196,7 @@ TEST_CASE("wipe: after a restore from before a route existed, it skips only what
     store.commit(messages("t", "k", {"before the route"}));
     store.sql("UPDATE @.log SET enqueued_at = now() - interval '1 hour'");
     store.sql("CREATE TABLE @.backup AS SELECT * FROM @.readers");
-    Instance second{store.connect(), brisk_heartbeat};
+    Instance second{store.connect(), brisk_heartbeat()};
     second.box.add_route("late", late, {.start_from = StartFrom::now});
     second.box.start();
     store.commit(messages("t", "k", {"1", "2"}));
@@ -214,7 +214,7 @@ TEST_CASE("wipe: after a restore from before a route existed, it skips only what
 TEST_CASE("wipe: a route that is removed just before a restart does not come back") {
     Server server{"redis"};
     RedisStore store{{.url = redis_url(server.port())}};
-    Process relay{{"outboxctl", "relay"}, store.environment()};
+    const Process relay{{"outboxctl", "relay"}, store.environment()};
     REQUIRE(says(relay, "started"));
     relay.signal(SIGSTOP);
     Routes{store.connect()}.remove("kafka");
@@ -254,7 +254,7 @@ TEST_CASE_METHOD(FullRedisFixture, "full: Redis stays near its limit while messa
 }
 
 TEST_CASE_METHOD(FullRedisFixture, "full: finished messages are purged early, and that is reported") {
-    const Instance app{store.connect(), publisher, {.topics = {"t"}}, brisk_heartbeat};
+    const Instance app{store.connect(), publisher, {.topics = {"t"}}, brisk_heartbeat()};
     store.commit({{"nobody", "k", "unrouted"}});
     fill(messages("t", "k", Strings(200, std::string(20'000, 'x'))));
     REQUIRE(checkpointed(*store.connect(), 201));
@@ -270,7 +270,7 @@ TEST_CASE_METHOD(FullRedisFixture, "full: one Redis that is both the store and t
     fill(messages("t", "k", Strings(600, std::string(10'000, 'x'))));
     set_limit_to_what_is_used();
     redis({"CONFIG", "SET", "maxmemory", "6000000"});
-    auto options = brisk_heartbeat;
+    auto options = brisk_heartbeat();
     options.relay.in_flight_bytes = 1'000'000;
     options.breaker.open_time = 100ms;
     options.purger.enabled = false;
@@ -278,7 +278,7 @@ TEST_CASE_METHOD(FullRedisFixture, "full: one Redis that is both the store and t
     REQUIRE(app.complains_of("OOM"));
     CHECK(used() < limit + limit / 3);
 
-    Instance purger{store.connect(), brisk_heartbeat};
+    Instance purger{store.connect(), brisk_heartbeat()};
     purger.box.start();
     CHECK(eventually([&] { return redis({"XLEN", "t"}) == "600"; }));
 }

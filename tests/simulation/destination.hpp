@@ -179,7 +179,7 @@ private:
             }
             wire.settlements.push_back({topic, committed, "simulated"});
             if (committed) continue;
-            std::erase_if(wire.queue, [&](const auto& item) {
+            std::erase_if(wire.queue, [&](const Wire::Item& item) {
                 if (history_.written[item.index].message.topic != topic) return false;
                 wire.results.push_back({item.entry, Outcome::skipped});
                 return true;

@@ -39,8 +39,10 @@ void enable(int socket, int level, int option) {
     setsockopt(socket, level, option, &on, sizeof on);
 }
 
+}  // namespace
+
 /// One direction of a connection.
-struct Stream {
+struct Proxy::Stream {
     int from;
     int to;
     std::deque<std::pair<steady_clock::time_point, std::string>> chunks{};
@@ -71,7 +73,7 @@ struct Stream {
     }
 };
 
-struct Link {
+struct Proxy::Link {
     Link(int client, int server, int silences_so_far, int cuts_so_far, int holds_so_far)
         : up{client, server}, down{server, client}, silences{silences_so_far}, cuts{cuts_so_far}, holds{holds_so_far} {
         enable(client, IPPROTO_TCP, TCP_NODELAY);
@@ -107,8 +109,6 @@ struct Link {
     int tapped_at = -1;
 };
 
-}  // namespace
-
 Proxy::Proxy(int target, int port, Tap tap)
     : listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)}, tap_{std::move(tap)}, target_{target} {
     enable(listener_, SOL_SOCKET, SO_REUSEADDR);
@@ -126,12 +126,27 @@ Proxy::~Proxy() {
     close(listener_);
 }
 
+bool Proxy::flows(const Link& link) const { return !black_hole_ && link.silences == silences_; }
+
+bool Proxy::is_held(const Link& link) const {
+    return holds_ > std::max<int>(link.holds, released_) || link.tapped_at == releases_;
+}
+
+bool Proxy::advance(Link& link, std::size_t& held) {
+    if (link.cuts != cuts_) return false;
+    if (!is_held(link) && !flows(link)) return true;
+    if (link.up.receive({}) && tap_ && tap_(link.up.chunks.back().second)) {
+        link.tapped_at = releases_;
+        shutdown(link.up.from, SHUT_RDWR);
+    }
+    if (!is_held(link)) return link.move(delay_);
+    link.kept_until = steady_clock::now() + std::chrono::seconds{3};
+    for (const auto& [at, bytes] : link.up.chunks) held += bytes.size();
+    return true;
+}
+
 void Proxy::serve(const std::stop_token& stop) {
     std::list<Link> links;
-    const auto flows = [&](const Link& link) { return !black_hole_ && link.silences == silences_; };
-    const auto is_held = [&](const Link& link) {
-        return holds_ > std::max<int>(link.holds, released_) || link.tapped_at == releases_;
-    };
     while (!stop.stop_requested()) {
         std::vector<pollfd> watched{{listener_, POLLIN, 0}};
         bool waiting = false;
@@ -151,18 +166,7 @@ void Proxy::serve(const std::stop_token& stop) {
             if (connect(server, &address.any, sizeof address.ip) != 0) links.pop_back();
         }
         std::size_t held = 0;
-        links.remove_if([&](Link& link) {
-            if (link.cuts != cuts_) return true;
-            if (!is_held(link) && !flows(link)) return false;
-            if (link.up.receive({}) && tap_ && tap_(link.up.chunks.back().second)) {
-                link.tapped_at = releases_;
-                shutdown(link.up.from, SHUT_RDWR);
-            }
-            if (!is_held(link)) return !link.move(delay_);
-            link.kept_until = steady_clock::now() + std::chrono::seconds{3};
-            for (const auto& [at, bytes] : link.up.chunks) held += bytes.size();
-            return false;
-        });
+        links.remove_if([&](Link& link) { return !advance(link, held); });
         held_ = held;
     }
 }

@@ -45,6 +45,13 @@ public:
     void delay(std::chrono::microseconds by) { delay_ = by; }
 
 private:
+    struct Stream;
+    struct Link;
+
+    [[nodiscard]] bool flows(const Link& link) const;
+    [[nodiscard]] bool is_held(const Link& link) const;
+    /// Adds the bytes that it holds to `held`. False once the link is over.
+    bool advance(Link& link, std::size_t& held);
     void serve(const std::stop_token& stop);
 
     int listener_;
