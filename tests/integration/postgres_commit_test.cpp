@@ -41,6 +41,7 @@ TEST_CASE_METHOD(SleepingRelayFixture, "postgres: a transaction that enqueued ca
     writer(GENERATE("BEGIN", "BEGIN; SET CONSTRAINTS ALL IMMEDIATE"));
     writer.enqueue("t", "k", "now");
     writer.enqueue("t", "k", "later", "delay => '0'");
+    writer(GENERATE("SELECT", "SET CONSTRAINTS ALL IMMEDIATE"));
     REQUIRE_NOTHROW(writer("prepare  Transaction '@'"));
     writer("COMMIT PREPARED '@'");
     CHECK(writer("SELECT count(*) FROM @.log") == "1");

@@ -17,8 +17,9 @@ CREATE UNLOGGED TABLE @schema@.wake_ups (payload text NOT NULL) WITH (vacuum_tru
 CREATE FUNCTION @schema@.send_wake_up() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- A transaction that has notified cannot be prepared. A false match only leaves the message to the next poll.
-    IF (current_query() ~* 'prepare[[:space:]]+transaction') IS NOT TRUE THEN
+    -- A transaction that has notified cannot be prepared, and SET CONSTRAINTS fires this before anyone knows how the
+    -- transaction will end. A false match only leaves the message to the next poll.
+    IF (current_query() ~* 'prepare[[:space:]]+transaction|set[[:space:]]+constraints') IS NOT TRUE THEN
         PERFORM @schema@.notify(NEW.payload);
     END IF;
     RETURN NULL;
