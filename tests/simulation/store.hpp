@@ -37,7 +37,7 @@ public:
     bool swap_readers(const outbox::Catalog& seen, std::span<const outbox::NewReader> add,
                       std::span<const outbox::ReaderId> remove, const Stop& stop) override {
         if (!MemoryBackend::swap_readers(seen, add, remove, stop)) return false;
-        for (const auto& [reader, cursor] : add) {
+        for (const auto& [reader, cursor, paused] : add) {
             if (reader.route == "late" && (late_readers_.insert(reader.id).second || !seen.readers.empty()))
                 history_.routes.at("late").since = history_.stamp();
         }
