@@ -87,9 +87,14 @@ public:
     }
 
     /// Absent at the deadline. Throws `StoreError` on a stop request.
-    std::optional<Answer> next(Cutoff deadline, const std::stop_token& stop) {
+    std::optional<Answer> next(std::optional<Cutoff> deadline, const std::stop_token& stop) {
         std::unique_lock lock{mutex_};
-        arrived_.wait_until(lock, stop, deadline, [this] { return !answers_.empty(); });
+        const auto answered = [this] { return !answers_.empty(); };
+        if (deadline) {
+            arrived_.wait_until(lock, stop, *deadline, answered);
+        } else {
+            arrived_.wait(lock, stop, answered);
+        }
         if (stop.stop_requested()) throw StoreError{"interrupted by a stop"};
         if (answers_.empty()) return std::nullopt;
         auto answer = std::move(answers_.front());
@@ -132,11 +137,11 @@ SentinelView Sentinels::ask(const AskOne& ask_one, const std::stop_token& stop) 
     const auto awaited = [&](const Endpoint& sentinel) { return started >= silences[sentinel.text()].awaited_from; };
     std::vector<SentinelView> views;
     std::exception_ptr error;
-    auto deadline = Cutoff::max();
+    Cutoff deadline;
     Round round{ask_one};
     round.ask(seeds_);
     while (views.empty() ? !round.open().empty() : std::ranges::any_of(round.open(), awaited)) {
-        const auto answer = round.next(deadline, stop);
+        const auto answer = round.next(views.empty() ? std::nullopt : std::optional{deadline}, stop);
         if (!answer) break;
         if (!answer->view) {
             if (!error || answer->refused) error = answer->error;
