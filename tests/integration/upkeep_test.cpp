@@ -202,6 +202,8 @@ TEST_CASE("wipe: after a restore from before a route existed, it skips only what
     store.commit(messages("t", "k", {"1", "2"}));
     REQUIRE(arrives(*late, 2));
     REQUIRE(checkpointed(*store.connect(), 3));
+    // The instance learns of that cursor at a heartbeat.
+    std::this_thread::sleep_for(3 * brisk_heartbeat().lease.heartbeat_interval());
 
     run_through_deadlocks(store,
                           "TRUNCATE @.readers; INSERT INTO @.readers SELECT * FROM @.backup;"
