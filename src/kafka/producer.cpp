@@ -65,6 +65,7 @@ std::optional<std::string> fault_of(Topic& topic, const rd_kafka_metadata_topic&
 
 Producer::Producer(const KafkaOptions& options, const Settings& settings, const SessionContext& context)
     : options_{options},
+      transactional_{settings.contains("transactional.id")},
       partitioner_{partitioner_of(settings)},
       client_{RD_KAFKA_PRODUCER, options, settings, context.log,
               [this](rd_kafka_conf_t* config) {
@@ -80,6 +81,12 @@ Producer::Producer(const KafkaOptions& options, const Settings& settings, const 
     // A new producer asks for its id when metadata comes from a broker that it is still connected to, and otherwise
     // only after 500 ms. The first answer comes too early for that.
     for (int i = 0; i < 3; ++i) inquirer_.ask({});
+}
+
+Producer::~Producer() {
+    // librdkafka frees a transaction's state before it stops its brokers' threads, and a refusal that one of them
+    // handles in between frees it again. After a purge, no answer is being handled or awaited.
+    if (transactional_) rd_kafka_purge(handle(), RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
 }
 
 rd_kafka_topic_t* Producer::handle_of(const Topic& topic) {

@@ -31,7 +31,7 @@ public:
     Producer(const KafkaOptions& options, const Settings& settings, const SessionContext& context);
     Producer(const Producer&) = delete;
     Producer& operator=(const Producer&) = delete;
-    ~Producer() = default;
+    ~Producer();
 
     /// A record that is refused here gets no report.
     rd_kafka_resp_err_t send(Record& record);
@@ -67,6 +67,7 @@ private:
     void note_error(rd_kafka_event_t* event);
 
     const KafkaOptions& options_;
+    bool transactional_;
     Partitioner partitioner_;
     Wire wire_;
     Client client_;
