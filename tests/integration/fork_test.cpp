@@ -40,7 +40,7 @@ TEST_CASE("fork: each child of a RedisWriter's process gets its own answers") {
     std::optional<RedisWriter> writer{store->options};
     const auto message = [](int child) { return Message{.topic = "t", .dedup_key = std::to_string(child)}; };
     const auto ids = writer->enqueue_many(std::array{message(0), message(1), message(2), message(3)});
-    CHECK(holds_in_children(4, [&](int child) {
+    const auto gets_own_answers = [&](int child) {
         bool own = true;
         const auto& expected = ids.at(static_cast<std::size_t>(child));
         for (int i = 0; i < 200; ++i) {
@@ -48,7 +48,8 @@ TEST_CASE("fork: each child of a RedisWriter's process gets its own answers") {
         }
         writer.reset();
         return own;
-    }));
+    };
+    CHECK(holds_in_children(4, gets_own_answers));
     CHECK(writer->enqueue(message(0)) == ids[0]);
 }
 

@@ -80,7 +80,7 @@ TEST_CASE("streams: a session sends only under its lease, and takes a new token 
     const auto stream = unique_name();
     RedisStreamPublisher publisher{store->options, {.streams = {{"t", store->key(stream)}}}};
     const auto fences = [&] { return store->query({"HVALS", store->key(stream) + ":fences"}).elements; };
-    StreamSender owner{publisher};
+    const StreamSender owner{publisher};
     REQUIRE(owner.send("t", headers).outcome == Outcome::delivered);
     REQUIRE(fences().size() == 1);
     const auto token = fences()[0].text;
@@ -114,7 +114,7 @@ TEST_CASE("streams: tokens of readers that are long gone are dropped, and a full
     RedisSession redis{server.port()};
     RedisStreamPublisher publisher{{.url = redis_url(server.port())}};
     redis({"HSET", "{t}:fences", "1", "1000 old", "2", "99999999999 recent"});
-    StreamSender sender{publisher};
+    const StreamSender sender{publisher};
     CHECK(sender.send("t").outcome == Outcome::delivered);
     CHECK(redis({"HKEYS", "{t}:fences"}) == "2 7");
     CHECK(redis({"TTL", "{t}:fences"}) == "-1");

@@ -178,13 +178,16 @@ private:
                 for (const auto index : indexes) arrive(wire, index);
             }
             wire.settlements.push_back({topic, committed, "simulated"});
-            if (committed) continue;
-            std::erase_if(wire.queue, [&](const Wire::Item& item) {
-                if (history_.written[item.index].message.topic != topic) return false;
-                wire.results.push_back({item.entry, Outcome::skipped});
-                return true;
-            });
+            if (!committed) skip_queued(wire, topic);
         }
+    }
+
+    void skip_queued(Wire& wire, const std::string& topic) const {
+        std::erase_if(wire.queue, [&](const Wire::Item& item) {
+            if (history_.written[item.index].message.topic != topic) return false;
+            wire.results.push_back({item.entry, Outcome::skipped});
+            return true;
+        });
     }
 
     Outcome decide(std::size_t index) {
