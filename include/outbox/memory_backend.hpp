@@ -2,6 +2,7 @@
 
 #include <outbox/backend.hpp>
 #include <outbox/clock.hpp>
+#include <outbox/detail/fair_mutex.hpp>
 #include <outbox/detail/memory_state.hpp>
 #include <outbox/detail/memory_timers.hpp>
 #include <outbox/intake.hpp>
@@ -432,7 +433,7 @@ public:
 private:
     [[nodiscard]] Timestamp now() const { return Timestamp{clock_->now().time_since_epoch()}; }
 
-    std::unique_lock<std::mutex> enter(const Stop& stop) {
+    std::unique_lock<detail::FairMutex> enter(const Stop& stop) {
         if (stop.stop_requested()) throw StoreError{"interrupted by a stop"};
         return std::unique_lock{mutex_};
     }
@@ -464,7 +465,8 @@ private:
     }
 
     std::shared_ptr<Clock> clock_;
-    std::mutex mutex_;
+    /// Fair, so that a heartbeat gets its turn between two moves of due messages.
+    detail::FairMutex mutex_;
     std::condition_variable_any told_;
     std::list<std::set<News>> inboxes_;
     Position last_position_ = 0;

@@ -157,3 +157,28 @@ TEST_CASE("an outbox has five ticks, and all but durability can be switched off"
     CHECK(names({.poller = {false}, .purger = {false}, .retention = {false}, .repair = {false}}) ==
           Strings{"durability"});
 }
+
+TEST_CASE("maintenance: moves of due messages shrink while the store is slow, so that heartbeats get through") {
+    struct Sluggish final : MemoryBackend {
+        explicit Sluggish(const std::shared_ptr<ManualClock>& manual) : MemoryBackend{manual}, clock{manual} {}
+
+        Promotion promote(const Budget& budget, const Stop& stop) override {
+            auto promotion = MemoryBackend::promote(budget, stop);
+            clock->advance(time_per_message * promotion.moved);
+            return promotion;
+        }
+
+        std::shared_ptr<ManualClock> clock;
+        Duration time_per_message = 500us;
+    };
+    const auto store = std::make_shared<Sluggish>(std::make_shared<ManualClock>());
+    for (int i = 0; i < 5000; ++i) store->enqueue({.topic = "t", .due = 0s});
+    detail::Context context{store, {.clock = store->clock}};
+    detail::Maintenance maintenance{context};
+    const auto move = [&] { return maintenance.promote({}).moved; };
+    CHECK(move() == 2000);
+    CHECK(move() == 200);
+    store->time_per_message = 1us;
+    CHECK(move() == 200);
+    CHECK(move() == 2000);
+}

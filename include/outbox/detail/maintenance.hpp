@@ -47,7 +47,9 @@ public:
 
     /// Moves one batch of due messages into the log.
     Promotion promote(const std::stop_token& stop) {
-        auto promotion = context_.backend->promote({.messages = 2000}, stop);
+        const auto started = context_.now();
+        auto promotion = context_.backend->promote({.messages = move_size_}, stop);
+        resize_moves(promotion.moved, context_.now() - started);
         const std::scoped_lock lock{mutex_};
         deadline_topics_.insert(promotion.deadline_topics.begin(), promotion.deadline_topics.end());
         return promotion;
@@ -99,6 +101,15 @@ public:
     }
 
 private:
+    /// A store may answer nobody else during a move. If moves took long, the heartbeats that wait behind a burst of
+    /// them would let leases lapse, and messages would be sent again.
+    void resize_moves(std::size_t moved, Duration took) {
+        const auto limit = context_.options.lease.heartbeat_interval() / 10;
+        if (moved == 0 || (moved < move_size_ && took <= limit)) return;
+        const auto in_time = limit * static_cast<std::int64_t>(moved) / std::max(took, Duration{1});
+        move_size_ = std::clamp(static_cast<std::size_t>(in_time), smallest_move, largest_move);
+    }
+
     /// A full store refuses the application's commits, which is worse than a log that cannot be rewound.
     void purge_early(const std::stop_token& stop) {
         const auto catalog = context_.backend->catalog(stop);
@@ -124,8 +135,12 @@ private:
         return before;
     }
 
+    static constexpr std::size_t smallest_move = 100;
+    static constexpr std::size_t largest_move = 2000;
+
     Context& context_;
     PurgeBatches batches_;
+    std::atomic<std::size_t> move_size_ = largest_move;
     std::atomic<TimePoint> purge_again_at_{};
     mutable std::mutex mutex_;
     std::set<std::string> deadline_topics_;
