@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 
-file(STRINGS include/outbox/version.hpp outbox_version REGEX " version = ")
+file(STRINGS include/outbox/base/version.hpp outbox_version REGEX " version = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" outbox_version "${outbox_version}")
 project(outbox VERSION ${outbox_version} DESCRIPTION "A transactional outbox for C++" LANGUAGES CXX)
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/message.hpp>
-#include <outbox/uuid.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/message/uuid.hpp>
 
 namespace outbox {
 
@@ -23,12 +23,12 @@ struct CloudEvent {
 /// Handlers see the event's type too. Throws `InvalidMessage`.
 inline Message as_cloud_event(Message message, const CloudEvent& event) {
     if (event.type.empty() || event.source.empty())
-        detail::refuse_message(message, "a CloudEvent needs a type and a source");
+        spi::refuse_message(message, "a CloudEvent needs a type and a source");
     auto& headers = message.headers;
     const auto add = [&](const std::string& name, const std::string& value) {
         if (value.empty()) return;
         if (std::ranges::count(headers, name, &Header::name) > 0) {
-            detail::refuse_message(message, "the header ", detail::quote(name), " is given twice");
+            spi::refuse_message(message, "the header ", util::quote(name), " is given twice");
         }
         headers.push_back({name, value});
     };
@@ -42,8 +42,8 @@ inline Message as_cloud_event(Message message, const CloudEvent& event) {
     add("content-type", event.content_type);
     for (const auto& [name, value] : event.extensions) {
         if (name.empty() || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string::npos) {
-            detail::refuse_message(message, "the CloudEvent extension ", detail::quote(name),
-                                   " must be lower-case letters and digits");
+            spi::refuse_message(message, "the CloudEvent extension ", util::quote(name),
+                                " must be lower-case letters and digits");
         }
         add("ce_" + name, value);
     }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/deadline.hpp>
 #include <outbox/json.hpp>
+#include <outbox/message/deadline.hpp>
 #include <outbox/outbox.hpp>
 
 namespace outbox {
@@ -36,9 +36,9 @@ public:
           route_{options.route},
           types_{options.scope_types} {
         auto& topics = options.delivery.topics;
-        detail::require(topics.empty(), "delivery.topics", "must be empty: set scope_types");
+        util::require(topics.empty(), "delivery.topics", "must be empty: set scope_types");
         for (const auto& type : options.scope_types) topics.push_back(topic_for(type));
-        if (topics.empty()) topics.push_back(detail::cat(deadline_topic_prefix, "*"));
+        if (topics.empty()) topics.push_back(util::cat(deadline_topic_prefix, "*"));
         box.add_route(options.route, handlers_, options.delivery);
     }
 
@@ -94,26 +94,25 @@ private:
     }
 
     static std::string topic_for(const std::string& type) {
-        detail::require(detail::is_legal_scope_type(type), "the type of scope " + detail::quote(type),
-                        detail::scope_type_rule);
-        return detail::topic_of({type});
+        util::require(spi::is_legal_scope_type(type), "the type of scope " + util::quote(type), spi::scope_type_rule);
+        return spi::topic_of({type});
     }
 
     std::string claim(const std::string& type) {
         auto topic = topic_for(type);
-        detail::require(types_.empty() || std::ranges::count(types_, type) > 0, "the type of scope " + type,
-                        "is not in scope_types");
+        util::require(types_.empty() || std::ranges::count(types_, type) > 0, "the type of scope " + type,
+                      "is not in scope_types");
         const std::scoped_lock lock{claimed_->mutex};
-        detail::require(claimed_->types.insert(type).second, "the type of scope " + type, "already has a handler");
+        util::require(claimed_->types.insert(type).second, "the type of scope " + type, "already has a handler");
         return topic;
     }
 
     static FiredDeadline read(const Event& event) {
-        if (event.header(detail::deadline_format_header) != detail::deadline_format) {
+        if (event.header(spi::deadline_format_header) != spi::deadline_format) {
             throw FormatError{"the deadline was scheduled by a later release: upgrade, then replay it"};
         }
         return {event,
-                event.header(detail::deadline_name_header).value_or(""),
+                event.header(spi::deadline_name_header).value_or(""),
                 {std::string{event.topic.substr(deadline_topic_prefix.size())}, std::string{event.key.value_or("")}}};
     }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/event.hpp>
+#include <outbox/consume/event.hpp>
 
 #include <nlohmann/json.hpp>
 
@@ -26,11 +26,11 @@ struct JsonConverter {
             check_depth(parsed, 0);
             return parsed.get<Value>();
         } catch (const nlohmann::json::parse_error& error) {
-            throw Reject{detail::cat("the payload is not JSON, at byte ", error.byte)};
+            throw Reject{util::cat("the payload is not JSON, at byte ", error.byte)};
         } catch (const nlohmann::json::exception& error) {
             // A number that overflows is quoted. The others name only types, and keys of the value's own.
-            throw Reject{detail::cat("the payload does not fit its type: ",
-                                     error.id == 406 ? "a number is too large" : error.what())};
+            throw Reject{util::cat("the payload does not fit its type: ",
+                                   error.id == 406 ? "a number is too large" : error.what())};
         }
     }
 

@@ -2,27 +2,31 @@
 
 // The engine, with handlers. A file that only enqueues needs just its backend's writer header.
 
-#include <outbox/dead_letters.hpp>
-#include <outbox/detail/context.hpp>
-#include <outbox/detail/maintenance.hpp>
-#include <outbox/detail/relay_threads.hpp>
-#include <outbox/detail/reporting.hpp>
-#include <outbox/handlers.hpp>
-#include <outbox/health.hpp>
-#include <outbox/memory_backend.hpp>
-#include <outbox/options.hpp>
-#include <outbox/retentions.hpp>
-#include <outbox/route.hpp>
-#include <outbox/routes.hpp>
-#include <outbox/scheduled.hpp>
-#include <outbox/scheduler.hpp>
-#include <outbox/snapshot.hpp>
-#include <outbox/version.hpp>
-#include <outbox/whereabouts.hpp>
+#include <outbox/admin/dead_letters.hpp>
+#include <outbox/admin/doctor.hpp>
+#include <outbox/admin/retentions.hpp>
+#include <outbox/admin/routes.hpp>
+#include <outbox/admin/scheduled.hpp>
+#include <outbox/admin/snapshot.hpp>
+#include <outbox/admin/tail.hpp>
+#include <outbox/admin/whereabouts.hpp>
+#include <outbox/base/version.hpp>
+#include <outbox/consume/handlers.hpp>
+#include <outbox/delivery/breaker_watch.hpp>
+#include <outbox/engine/context.hpp>
+#include <outbox/engine/maintenance.hpp>
+#include <outbox/engine/relay_threads.hpp>
+#include <outbox/engine/route_health.hpp>
+#include <outbox/memory/backend.hpp>
+#include <outbox/service/health.hpp>
+#include <outbox/service/options.hpp>
+#include <outbox/service/route.hpp>
+#include <outbox/service/scheduler.hpp>
 
 #include <algorithm>
 #include <deque>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
@@ -42,7 +46,7 @@ public:
     /// Validates the options and does no I/O. Throws `ConfigError`.
     explicit Outbox(std::shared_ptr<OutboxBackend> backend, OutboxOptions options = {})
         : context_{std::move(backend), std::move(options)},
-          scheduler_{*context_.options.clock, context_.log, context_.observer(), context_.options.stop_timeout} {
+          scheduler_{*context_.options.clock, context_.logger, context_.observer(), context_.options.stop_timeout} {
         const auto maintenance = std::make_shared<detail::Maintenance>(context_);
         const auto relays = std::make_shared<detail::RelayThreads>(context_, routes_, [this] {
             if (poller_ != nullptr) poller_->wake();
@@ -80,23 +84,21 @@ public:
     Outbox& operator=(const Outbox&) = delete;
 
     /// Stops, and then waits for any thread that is still stuck.
-    ~Outbox() {
-        for (const auto& [breaker, subscription] : subscriptions_) breaker->unsubscribe(subscription);
-    }
+    ~Outbox() { watches_.clear(); }
 
     /// Before `start`. Throws `ConfigError`.
     void add_route(std::string name, std::shared_ptr<Publisher> publisher, RouteOptions options = {}) {
         Route route{std::move(name), std::move(publisher), std::move(options)};
         route.validate();
         scheduler_.before_start("add route " + route.name, [&] {
-            detail::require(std::ranges::count(routes_, route.name, &Route::name) == 0, "route " + route.name,
-                            "was added twice");
+            util::require(std::ranges::count(routes_, route.name, &Route::name) == 0, "route " + route.name,
+                          "was added twice");
             if (!route.options.breaker) {
                 auto& shared = default_breakers_[route.publisher.get()];
                 if (!shared) shared = std::make_shared<CircuitBreaker>(context_.options.breaker);
                 route.options.breaker = shared;
             }
-            watch(route);
+            watches_.emplace_back(route.options.breaker, context_.reporting(), "route", route.name);
             routes_.push_back(std::move(route));
         });
     }
@@ -122,7 +124,7 @@ public:
     /// The breaker of a route that was added. Not while another thread adds one.
     [[nodiscard]] CircuitBreaker& breaker(std::string_view route) const {
         const auto found = std::ranges::find(routes_, route, &Route::name);
-        detail::require(found != routes_.end(), "route " + detail::quote(route), "was not added");
+        util::require(found != routes_.end(), "route " + util::quote(route), "was not added");
         return *found->options.breaker;
     }
 
@@ -150,7 +152,7 @@ public:
     [[nodiscard]] Health health() const {
         if (!is_running()) return {Health::Status::down, {"not running"}};
         Health health;
-        const auto degrade = [&](const auto&... why) { detail::degrade(health, why...); };
+        const auto degrade = [&](const auto&... why) { spi::degrade(health, why...); };
         detail::report_routes(health, *relays_->keeper(), maintenance_->deadline_topics());
         for (const auto& route : routes_) {
             if (route.options.breaker->state() == BreakerState::open) degrade("route ", route.name, ": breaker open");
@@ -159,7 +161,7 @@ public:
             if (const auto error = tick->error(); !error.empty()) degrade("tick ", tick->name(), " failed: ", error);
         }
         for (const auto& incident : context_.incidents.recent(context_.now())) degrade(incident);
-        for (const auto& trouble : context_.backend->troubles()) degrade(trouble);
+        for (const auto& trouble : context_.backend->list_troubles()) degrade(trouble);
         return health;
     }
 
@@ -168,26 +170,16 @@ private:
 
     /// The relays are woken even if the move fails.
     std::optional<Duration> poll(const std::stop_token& stop) {
-        relays_->announce(News::log);
+        relays_->announce(Notification::log);
         const auto promotion = maintenance_->promote(stop);
-        if (promotion.moved > 0) relays_->announce(News::log);
+        if (promotion.moved > 0) relays_->announce(Notification::log);
         return promotion.look_again;
-    }
-
-    void watch(const Route& route) {
-        const auto report = [this, name = route.name](CircuitBreaker::Transition transition) {
-            const auto text = detail::cat("breaker ", to_string(transition.to));
-            if (transition.to == BreakerState::open) context_.log.error("route " + name + " is cut off", text);
-            if (transition.to == BreakerState::closed) context_.log.info(detail::cat("route ", name, ": ", text));
-            context_.observer().on_breaker(name, transition);
-        };
-        subscriptions_.emplace_back(route.options.breaker.get(), route.options.breaker->subscribe(report));
     }
 
     detail::Context context_;
     std::deque<Route> routes_;
     std::map<const Publisher*, std::shared_ptr<CircuitBreaker>> default_breakers_;
-    std::vector<std::pair<CircuitBreaker*, std::size_t>> subscriptions_;
+    std::list<spi::BreakerWatch> watches_;
     detail::RelayThreads* relays_ = nullptr;
     detail::Maintenance* maintenance_ = nullptr;
     Tick* poller_ = nullptr;

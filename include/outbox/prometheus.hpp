@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/observer.hpp>
+#include <outbox/service/observer.hpp>
 
 #include <memory>
 

@@ -2,7 +2,7 @@
 
 // For your own tests. To check a backend of your own, see testing/conformance.hpp.
 
-#include <outbox/memory_backend.hpp>
+#include <outbox/memory/backend.hpp>
 #include <outbox/testing/eventually.hpp>
 #include <outbox/testing/manual_clock.hpp>
 #include <outbox/testing/recording_publisher.hpp>

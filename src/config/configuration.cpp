@@ -78,8 +78,8 @@ template <class Product>
 Configuration::Recipe<Product> Configuration::read_recipe(const Factory<Product>& factory, const Section& section) {
     std::string address;
     section.read(factory.address_key, address);
-    const auto missing = detail::cat(section.variable_of(factory.address_key), " is not set, nor is ",
-                                     section.path_of(factory.address_key));
+    const auto missing = util::cat(section.variable_of(factory.address_key), " is not set, nor is ",
+                                   section.path_of(factory.address_key));
     return {!address.empty(),
             [configured = !address.empty(), missing, prefix = section.path_of(""), make = factory.read(section)] {
                 if (!configured) throw ConfigError{missing};
@@ -89,7 +89,7 @@ Configuration::Recipe<Product> Configuration::read_recipe(const Factory<Product>
 
 Configuration::Configuration(std::string_view text, const Factories& factories, Parts parts)
     : parts_{std::move(parts)} {
-    detail::require(text.size() <= max_bytes, "the configuration", "is over 1 MiB");
+    util::require(text.size() <= max_bytes, "the configuration", "is over 1 MiB");
     parts_.publishers = with_canonical_names(parts_.publishers);
     parts_.breakers = with_canonical_names(parts_.breakers);
     Document document{text, parts_.environment};
@@ -123,8 +123,8 @@ Configuration::Configuration(std::string_view text, const Factories& factories, 
         publishers_[factory.name] = read(factory, section);
         const auto connections = section.child("connections");
         for (const auto& name : connections.names()) {
-            detail::require(name != "default", connections.path_of(name),
-                            "is another name for " + factory.name + " itself: put its options there");
+            util::require(name != "default", connections.path_of(name),
+                          "is another name for " + factory.name + " itself: put its options there");
             publishers_[factory.name + ':' + name] = read(factory, connections.child(name));
         }
     }
@@ -150,7 +150,7 @@ Configuration::Configuration(std::string_view text, const Factories& factories, 
 
 Configuration Configuration::from_file(const std::filesystem::path& file, const Factories& factories, Parts parts) {
     const auto text = read_text(file, max_bytes);
-    return within(detail::printable(file.string()) + ": ",
+    return within(util::printable(file.string()) + ": ",
                   [&] { return Configuration{text, factories, std::move(parts)}; });
 }
 
@@ -176,7 +176,7 @@ std::string Configuration::resolve(const std::string& name, const std::string& p
     if (name == "auto") {
         for (const auto* choice : {"kafka", "streams", "handlers"}) {
             if (!has_publisher(choice)) continue;
-            options.logger->info(detail::cat(path, " is auto, and takes ", choice));
+            options.logger->info(util::cat(path, " is auto, and takes ", choice));
             return choice;
         }
         throw ConfigError{path + " is auto, but none of kafka, streams and handlers is configured"};
@@ -185,8 +185,8 @@ std::string Configuration::resolve(const std::string& name, const std::string& p
     std::set<std::string> known{"auto", "handlers"};
     for (const auto& [each, recipe] : publishers_) known.insert(each);
     for (const auto& [each, given] : parts_.publishers) known.insert(each);
-    detail::require(known.contains(wanted) || wanted.starts_with("handlers:"), path,
-                    "names no publisher; the nearest is " + nearest(wanted, known));
+    util::require(known.contains(wanted) || wanted.starts_with("handlers:"), path,
+                  "names no publisher; the nearest is " + nearest(wanted, known));
     return wanted;
 }
 
@@ -213,8 +213,8 @@ std::shared_ptr<Publisher> Configuration::publisher(const std::string& name) {
     const auto wanted = canonical(name);
     if (const auto made = parts_.publishers.find(wanted); made != parts_.publishers.end()) return made->second;
     const auto recipe = publishers_.find(wanted);
-    detail::require(recipe != publishers_.end(), "the publisher " + detail::quote(name),
-                    "must be supplied by the application");
+    util::require(recipe != publishers_.end(), "the publisher " + util::quote(name),
+                  "must be supplied by the application");
     auto made = recipe->second.make();
     return parts_.publishers[wanted] = std::move(made);
 }

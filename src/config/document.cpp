@@ -27,8 +27,7 @@ public:
 
     bool key(string_t& name) override {
         path_.back() = name;
-        detail::require(seen_.back().insert(name).second, detail::printable(detail::join(path_, ".")),
-                        "is given twice");
+        util::require(seen_.back().insert(name).second, util::printable(util::join(path_, ".")), "is given twice");
         return true;
     }
 
@@ -37,14 +36,14 @@ public:
         std::string_view why = error.id == 101 ? error.what() : " - a number is too large";
         const auto dash = why.find(" - ");
         why = dash == std::string_view::npos ? "it is empty" : why.substr(dash + 3);
-        throw ConfigError{detail::cat("line ", std::ranges::count(before, '\n') + 1, ", column ",
-                                      before.size() - before.rfind('\n'), ": ", why.substr(0, why.find("; last read")),
-                                      " (it must be JSON, saved as UTF-8)")};
+        throw ConfigError{util::cat("line ", std::ranges::count(before, '\n') + 1, ", column ",
+                                    before.size() - before.rfind('\n'), ": ", why.substr(0, why.find("; last read")),
+                                    " (it must be JSON, saved as UTF-8)")};
     }
 
 private:
     bool open() {
-        detail::require(path_.size() < 16, "the configuration", "is nested over 16 levels deep");
+        util::require(path_.size() < 16, "the configuration", "is nested over 16 levels deep");
         path_.emplace_back();
         seen_.emplace_back();
         return true;
@@ -80,11 +79,11 @@ std::string read_text(const std::filesystem::path& file, std::size_t limit) {
     std::ifstream in{file, std::ios::binary};
     std::string text(limit + 1, '\0');
     in.read(text.data(), std::ssize(text));
-    detail::require(in.is_open() && !in.bad(), detail::quote(file.string()),
-                    "cannot be read: " + std::generic_category().message(errno));
+    util::require(in.is_open() && !in.bad(), util::quote(file.string()),
+                  "cannot be read: " + std::generic_category().message(errno));
     text.resize(static_cast<std::size_t>(in.gcount()));
-    detail::require(text.size() <= limit, detail::quote(file.string()),
-                    detail::cat("is over the limit of ", limit, " bytes"));
+    util::require(text.size() <= limit, util::quote(file.string()),
+                  util::cat("is over the limit of ", limit, " bytes"));
     return text;
 }
 
@@ -95,7 +94,7 @@ std::string read_password(const std::string& option, const std::filesystem::path
     text.erase(text.find_last_not_of("\r\n") + 1);
     return text;
 } catch (const ConfigError& error) {
-    throw ConfigError{detail::cat(option, ": ", error.what())};
+    throw ConfigError{util::cat(option, ": ", error.what())};
 }
 
 std::string nearest(std::string_view name, const std::set<std::string>& names) {
@@ -109,10 +108,9 @@ Document::Document(std::string_view text, std::map<std::string, std::string> ove
     Proofreader proofreader{text};
     json::sax_parse(text, &proofreader, json::input_format_t::json, true, true);
     // The parser takes NUL for the end.
-    detail::require(text.find('\0') == std::string_view::npos, "the configuration",
-                    "holds a NUL byte: save it as UTF-8");
+    util::require(text.find('\0') == std::string_view::npos, "the configuration", "holds a NUL byte: save it as UTF-8");
     root_ = json::parse(text, nullptr, true, true);
-    detail::require(root_.is_object(), "the configuration", "must be an object, in braces");
+    util::require(root_.is_object(), "the configuration", "must be an object, in braces");
 }
 
 std::optional<std::string> Document::variable(const std::string& name) const {
@@ -133,8 +131,8 @@ void Document::refuse_unknown_keys(const json& object, const std::string& prefix
     if (known == known_.end()) return;
     for (const auto& [key, value] : object.items()) {
         if (!known->second.contains(key)) {
-            throw ConfigError{detail::cat(detail::printable(prefix + key, 300), " is not an option; the nearest is ",
-                                          prefix, nearest(key, known->second))};
+            throw ConfigError{util::cat(util::printable(prefix + key, 300), " is not an option; the nearest is ",
+                                        prefix, nearest(key, known->second))};
         }
         refuse_unknown_keys(value, prefix + key + '.');
     }

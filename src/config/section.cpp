@@ -1,7 +1,7 @@
 #include "document.hpp"
 #include "units.hpp"
 
-#include <outbox/message.hpp>
+#include <outbox/message/message.hpp>
 
 #include <ranges>
 
@@ -16,7 +16,7 @@ struct Section::Given {
     json value;
     bool from_environment;
 
-    void expect(bool holds, std::string_view rule) const { detail::require(holds, source, rule); }
+    void expect(bool holds, std::string_view rule) const { util::require(holds, source, rule); }
 
     /// A variable's text stands for whatever JSON it spells.
     [[nodiscard]] json typed() const {
@@ -38,21 +38,21 @@ struct Section::Given {
             number = static_cast<std::uint64_t>(real);
         }
         expect(number.is_number_unsigned() && std::in_range<Number>(number.get<std::uint64_t>()),
-               detail::cat("must be a whole number from 0 to ", std::numeric_limits<Number>::max()));
+               util::cat("must be a whole number from 0 to ", std::numeric_limits<Number>::max()));
         return number;
     }
 };
 
 Duration parse_duration(std::string_view text, std::string_view field) {
     const auto count = microseconds_in(text);
-    detail::require(count.has_value(), field,
-                    "must be a duration with its unit (us, ms, s, m, h or d), such as \"250ms\"");
+    util::require(count.has_value(), field,
+                  "must be a duration with its unit (us, ms, s, m, h or d), such as \"250ms\"");
     return Duration{count.value_or(0)};
 }
 
 std::size_t parse_size(std::string_view text, std::string_view field) {
     const auto count = bytes_in(text);
-    detail::require(count.has_value(), field, R"(must be a size, such as 4096, "64KB" or "8MiB")");
+    util::require(count.has_value(), field, R"(must be a size, such as 4096, "64KB" or "8MiB")");
     return static_cast<std::size_t>(count.value_or(0));
 }
 
@@ -71,7 +71,7 @@ std::optional<Section::Given> Section::find(const std::string& key) const {
 
 Section Section::child(const std::string& key) const {
     const auto* value = document_->look_up(object_, key);
-    detail::require(value == nullptr || value->is_object(), path_of(key), "must be an object, in braces");
+    util::require(value == nullptr || value->is_object(), path_of(key), "must be an object, in braces");
     return {*document_, value, path_of(key)};
 }
 
@@ -79,7 +79,7 @@ std::vector<std::string> Section::names() const {
     std::vector<std::string> all;
     if (object_ == nullptr) return all;
     for (const auto& [key, value] : object_->items()) {
-        detail::require(detail::is_legal_name(key), path_ + ": the name " + detail::quote(key), detail::name_rule);
+        util::require(spi::is_legal_name(key), path_ + ": the name " + util::quote(key), spi::name_rule);
         all.push_back(key);
     }
     return all;
@@ -171,7 +171,7 @@ bool Section::read(const std::string& key, std::map<std::string, std::string>& i
 std::optional<std::string> Section::choose(const std::string& key, const std::vector<std::string>& words) const {
     const auto given = find(key);
     if (!given) return std::nullopt;
-    const auto rule = "must be one of " + detail::join(words);
+    const auto rule = "must be one of " + util::join(words);
     auto word = given->text(given->value, rule);
     given->expect(std::ranges::count(words, word) > 0,
                   rule + "; the nearest is " + nearest(word, {words.begin(), words.end()}));
@@ -185,9 +185,9 @@ CredentialProvider Section::credentials(const std::string& key_prefix) const {
     const bool has_password = read(key_prefix + "password", login.password);
     const bool has_file = read(key_prefix + "password_file", file);
     const auto password = path_of(key_prefix + "password");
-    detail::require(!has_password || !has_file, password, "cannot be given together with password_file");
-    detail::require(!has_user || has_password || has_file, password,
-                    "or password_file must go with user; a user alone belongs in the URL");
+    util::require(!has_password || !has_file, password, "cannot be given together with password_file");
+    util::require(!has_user || has_password || has_file, password,
+                  "or password_file must go with user; a user alone belongs in the URL");
     if (!has_file) return has_password ? [login] { return login; } : CredentialProvider{};
     const auto option = password + "_file";
     document_->password_files[option] = file;

@@ -1,6 +1,6 @@
 #include "admin.hpp"
 
-#include <outbox/error.hpp>
+#include <outbox/base/error.hpp>
 
 #include <cstdlib>
 #include <map>

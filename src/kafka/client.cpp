@@ -1,8 +1,8 @@
 #include "client.hpp"
 
-#include <outbox/detail/current_error.hpp>
-#include <outbox/error.hpp>
-#include <outbox/log.hpp>
+#include <outbox/base/error.hpp>
+#include <outbox/spi/logger.hpp>
+#include <outbox/util/current_error.hpp>
 
 #include <array>
 #include <vector>
@@ -15,15 +15,15 @@ using ErrorText = std::array<char, 512>;
 void set(rd_kafka_conf_t* config, const std::string& name, const std::string& value) {
     ErrorText error{};
     if (rd_kafka_conf_set(config, name.c_str(), value.c_str(), error.data(), error.size()) != RD_KAFKA_CONF_OK) {
-        throw ConfigError{detail::cat("Kafka setting ", detail::quote(name), ": ", detail::printable(error.data()))};
+        throw ConfigError{util::cat("Kafka setting ", util::quote(name), ": ", util::printable(error.data()))};
     }
 }
 
 }  // namespace
 
-Client::Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings& settings, Log* log,
+Client::Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings& settings, Logger* logger,
                const std::function<void(rd_kafka_conf_t*)>& adjust)
-    : options_{options}, log_{log} {
+    : options_{options}, logger_{logger} {
     ConfigHandle config{rd_kafka_conf_new()};
     set(config.get(), "bootstrap.servers", options.brokers);
     for (const auto& [name, value] : settings) set(config.get(), name, value);
@@ -42,7 +42,7 @@ Client::Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings
 
     ErrorText error{};
     handle_.reset(rd_kafka_new(type, config.get(), error.data(), error.size()));
-    if (!handle_) throw ConfigError{"Kafka settings: " + detail::printable(error.data())};
+    if (!handle_) throw ConfigError{"Kafka settings: " + util::printable(error.data())};
     [[maybe_unused]] const auto* owned_by_the_client = config.release();
     if (!options.token_provider) return;
     if (const ErrorHandle failure{rd_kafka_sasl_background_callbacks_enable(get())}) {
@@ -66,8 +66,8 @@ EventQueue::EventQueue(const Client& client, const std::function<void()>& wake)
 }
 
 void Client::write_log(const rd_kafka_t* client, int /*level*/, const char* /*facility*/, const char* text) {
-    auto* log = static_cast<const Client*>(rd_kafka_opaque(client))->log_;
-    if (log != nullptr) log->debug(detail::cat("librdkafka: ", text));
+    auto* logger = static_cast<const Client*>(rd_kafka_opaque(client))->logger_;
+    if (logger != nullptr) logger->debug(util::cat("librdkafka: ", text));
 }
 
 void Client::refresh_token(rd_kafka_t* client, const char* /*configuration*/, void* self) {
@@ -84,7 +84,7 @@ void Client::refresh_token(rd_kafka_t* client, const char* /*configuration*/, vo
             throw Error{error.data()};
         }
     } catch (...) {
-        rd_kafka_oauthbearer_set_token_failure(client, ("token_provider: " + detail::current_error()).c_str());
+        rd_kafka_oauthbearer_set_token_failure(client, ("token_provider: " + util::current_error()).c_str());
     }
 }
 

@@ -6,7 +6,7 @@
 #include <functional>
 
 namespace outbox {
-class Log;
+class Logger;
 }
 
 namespace outbox::kafka {
@@ -16,7 +16,7 @@ class Client {
 public:
     /// `options` and `log`, which may be null, outlive the client. `adjust` sees the configuration last.
     /// Throws `ConfigError`.
-    Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings& settings, Log* log,
+    Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings& settings, Logger* logger,
            const std::function<void(rd_kafka_conf_t*)>& adjust = {});
 
     Client(const Client&) = delete;
@@ -33,7 +33,7 @@ private:
     static void refresh_token(rd_kafka_t* client, const char* configuration, void* self);
 
     const KafkaOptions& options_;
-    Log* log_;
+    Logger* logger_;
     ClientHandle handle_;
 };
 

@@ -43,7 +43,7 @@ std::optional<bool> ExactlyOnceChannel::recover(std::string_view receipt) {
                 if (!topic_checked_) prepare_transactions_topic(producer, options_.transactions_topic, stop);
                 topic_checked_ = true;
                 fence_earlier_owners(producer, context_, stop);
-                return !receipt.empty() && was_committed(Receipt::decode(receipt), options_, *context_.log, stop);
+                return !receipt.empty() && was_committed(Receipt::decode(receipt), options_, *context_.logger, stop);
             });
     }
     return await_job();
@@ -73,7 +73,7 @@ void ExactlyOnceChannel::take_token(std::vector<Result>& results) {
     const auto found = std::ranges::find(results, &token_.value(), &Result::entry);
     if (found == results.end()) return;
     if (!receipt_ && found->outcome != Outcome::skipped && found->outcome != Outcome::unavailable) {
-        throw Error{detail::cat("cannot write to ", options_.transactions_topic, ": ", found->reason)};
+        throw Error{util::cat("cannot write to ", options_.transactions_topic, ": ", found->reason)};
     }
     // The topic may be what failed.
     if (!receipt_) topic_checked_ = false;

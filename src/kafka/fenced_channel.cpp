@@ -2,7 +2,7 @@
 
 #include "transactions.hpp"
 
-#include <outbox/detail/current_error.hpp>
+#include <outbox/util/current_error.hpp>
 
 namespace outbox::kafka {
 namespace {
@@ -59,7 +59,7 @@ void FencedChannel::take_job_result() {
     } catch (const Error&) {
         // Without the lease, the relay is about to close the session.
         if (!context_.holds_lease()) throw;
-        return sender.spoil(detail::current_error());
+        return sender.spoil(util::current_error());
     }
     if (state_ == State::committing) {
         settlement_ = {topic_};
@@ -119,7 +119,7 @@ void FencedChannel::begin() {
         begin_transaction(sender.producer().handle());
         state_ = State::in_transaction;
     } catch (const Error&) {
-        sender.spoil(detail::current_error());
+        sender.spoil(util::current_error());
         context_.wake();
     }
 }

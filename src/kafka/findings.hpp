@@ -5,7 +5,7 @@
 #include "topic_limits.hpp"
 
 #include <outbox/kafka/options.hpp>
-#include <outbox/records.hpp>
+#include <outbox/spi/finding.hpp>
 
 #include <cstdint>
 #include <span>

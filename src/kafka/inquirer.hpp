@@ -2,7 +2,7 @@
 
 #include "handles.hpp"
 
-#include <outbox/clock.hpp>
+#include <outbox/base/clock.hpp>
 
 #include <array>
 #include <deque>

@@ -3,7 +3,7 @@
 #include "settings.hpp"
 #include "topic_limits.hpp"
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <array>
 #include <atomic>

@@ -1,6 +1,6 @@
 #include "producer.hpp"
 
-#include <outbox/headers.hpp>
+#include <outbox/message/headers.hpp>
 
 #include <algorithm>
 #include <array>
@@ -67,7 +67,7 @@ Producer::Producer(const KafkaOptions& options, const Settings& settings, const 
     : options_{options},
       transactional_{settings.contains("transactional.id")},
       partitioner_{partitioner_of(settings)},
-      client_{RD_KAFKA_PRODUCER, options, settings, context.log,
+      client_{RD_KAFKA_PRODUCER, options, settings, context.logger,
               [this](rd_kafka_conf_t* config) {
                   rd_kafka_conf_set_events(config, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR);
                   rd_kafka_conf_interceptor_add_on_new(config, "outbox", intercept, nullptr);

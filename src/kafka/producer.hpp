@@ -5,7 +5,7 @@
 #include "outgoing.hpp"
 #include "wire.hpp"
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <functional>
 #include <optional>

@@ -1,8 +1,8 @@
 #include "findings.hpp"
 #include "session.hpp"
 
-#include <outbox/detail/require.hpp>
 #include <outbox/kafka/publisher.hpp>
+#include <outbox/util/require.hpp>
 
 namespace outbox {
 namespace {
@@ -18,13 +18,13 @@ void try_out(KafkaOptions options, const kafka::Settings& settings) {
 }  // namespace
 
 KafkaPublisher::KafkaPublisher(KafkaOptions options) : options_{std::make_shared<KafkaOptions>(std::move(options))} {
-    detail::require(options_->brokers.find_first_not_of(" ,") != std::string::npos, "brokers",
-                    "must be set, as in host:9092");
-    detail::require_duration(options_->topic_timeout, "topic_timeout");
-    detail::require(detail::is_legal_name(options_->transactions_topic), "transactions_topic", detail::name_rule);
-    detail::require(options_->topic_prefix.empty() || detail::is_legal_name(options_->topic_prefix), "topic_prefix",
-                    detail::name_rule);
-    detail::require(options_->max_fenced_producers >= 1, "max_fenced_producers", "must be at least 1");
+    util::require(options_->brokers.find_first_not_of(" ,") != std::string::npos, "brokers",
+                  "must be set, as in host:9092");
+    util::require_duration(options_->topic_timeout, "topic_timeout");
+    util::require(spi::is_legal_name(options_->transactions_topic), "transactions_topic", spi::name_rule);
+    util::require(options_->topic_prefix.empty() || spi::is_legal_name(options_->topic_prefix), "topic_prefix",
+                  spi::name_rule);
+    util::require(options_->max_fenced_producers >= 1, "max_fenced_producers", "must be at least 1");
     const auto settings = kafka::producer_settings(*options_);
     try_out(*options_, settings);
     if (options_->fencing != KafkaFencing::off) try_out(*options_, kafka::fenced_settings(settings, {}, "check"));

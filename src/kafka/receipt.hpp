@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/detail/bytes.hpp>
-#include <outbox/uuid.hpp>
+#include <outbox/message/uuid.hpp>
+#include <outbox/util/bytes.hpp>
 
 #include <cstdint>
 #include <string>
@@ -20,15 +20,15 @@ struct Receipt {
 
     [[nodiscard]] std::string encode() const {
         std::string out;
-        detail::put_sized(out, topic);
-        detail::put_big_endian(out, partition);
-        detail::put_big_endian(out, offset);
+        util::put_sized(out, topic);
+        util::put_big_endian(out, partition);
+        util::put_big_endian(out, offset);
         return out + token.text();
     }
 
     /// Throws `FormatError`.
     static Receipt decode(std::string_view bytes) {
-        detail::ByteReader in{bytes};
+        util::ByteReader in{bytes};
         return {std::string{in.sized()}, in.big_endian<std::int32_t>(), in.big_endian<std::int64_t>(),
                 Uuid::parse(in.take(36))};
     }

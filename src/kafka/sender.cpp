@@ -306,8 +306,8 @@ std::optional<std::string> Sender::blame_unexplained() {
     // A new producer may well fail just as this one did.
     if (mode_ == Mode::fenced && !producer_has_delivered_) culprit = &outgoing_.topics().begin()->second;
     if (culprit != nullptr) {
-        culprit->outage = detail::cat("it cannot join a transaction (", why.empty() ? failure_ : why,
-                                      "): check that the relay may write to it");
+        culprit->outage = util::cat("it cannot join a transaction (", why.empty() ? failure_ : why,
+                                    "): check that the relay may write to it");
         return std::nullopt;
     }
     for (auto& [name, topic] : outgoing_.topics()) topic.suspected = mode_ == Mode::exactly_once;

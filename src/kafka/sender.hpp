@@ -4,7 +4,7 @@
 #include "producer.hpp"
 #include "topic_inspector.hpp"
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <memory>
 #include <optional>

@@ -2,7 +2,7 @@
 
 #include "findings.hpp"
 
-#include <outbox/log.hpp>
+#include <outbox/spi/logger.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -160,7 +160,7 @@ void KafkaSession::do_without_fence(const std::string& topic, FencedChannel& cha
     const auto need = need_to_fence(options_->fencing, facts.policy);
     const auto problem = why_unfenced(name_in_kafka(*options_, topic), need);
     if (need == FenceNeed::required || facts.as_of == Cutoff{}) return channel.park(problem, results);
-    if (need == FenceNeed::if_allowed) context_.log->warn(context_.reader.label() + " cannot fence", problem);
+    if (need == FenceNeed::if_allowed) context_.logger->warn(context_.reader.label() + " cannot fence", problem);
     fencing_refused_until_ = steady_clock::now() + refusal_life;
     auto& routing = routings_.at(topic);
     routing.channel = &plain_channel(facts.max_bytes);

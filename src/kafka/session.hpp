@@ -4,7 +4,7 @@
 #include "fenced_channel.hpp"
 #include "topic_inspector.hpp"
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <map>
 #include <memory>

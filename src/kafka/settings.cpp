@@ -1,6 +1,6 @@
 #include "settings.hpp"
 
-#include <outbox/detail/require.hpp>
+#include <outbox/util/require.hpp>
 
 #include <librdkafka/rdkafka.h>
 
@@ -76,7 +76,7 @@ Settings producer_settings(const KafkaOptions& options) {
         const auto name = canonical(given);
         if (const auto* rule = std::ranges::find(fixed, name, &Fixed::name); rule != fixed.end()) {
             const bool same = (!value.empty() && value == rule->value) || (name == "acks" && value == "-1");
-            detail::require(same, "Kafka setting " + detail::quote(given), detail::cat("is refused: ", rule->why));
+            util::require(same, "Kafka setting " + util::quote(given), util::cat("is refused: ", rule->why));
         }
         settings[name] = value;
     }
@@ -106,7 +106,7 @@ void fit_socket_timeout(Settings& settings) {
 
 }  // namespace
 
-std::string transactional_id(const Reader& reader) { return detail::cat("outbox.", reader.route, ".", reader.id); }
+std::string transactional_id(const Reader& reader) { return util::cat("outbox.", reader.route, ".", reader.id); }
 
 Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader) {
     auto settings = transactional(producer_settings(options), transactional_id(reader));
@@ -117,7 +117,7 @@ Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader
 }
 
 Settings fenced_settings(Settings settings, const Reader& reader, std::string_view topic) {
-    settings = transactional(std::move(settings), detail::cat(transactional_id(reader), ".", topic));
+    settings = transactional(std::move(settings), util::cat(transactional_id(reader), ".", topic));
     fit_socket_timeout(settings);
     return settings;
 }
@@ -156,9 +156,9 @@ Partitioner partitioner_of(const Settings& settings) {
     if (name == "murmur2") return rd_kafka_msg_partitioner_murmur2;
     if (name == "fnv1a_random") return rd_kafka_msg_partitioner_fnv1a_random;
     if (name == "fnv1a") return rd_kafka_msg_partitioner_fnv1a;
-    detail::require(name == "consistent", "Kafka setting \"partitioner\"",
-                    "is refused: a key, even an empty one, must always go to one partition; "
-                    "use murmur2_random, murmur2, fnv1a_random, fnv1a or consistent");
+    util::require(name == "consistent", "Kafka setting \"partitioner\"",
+                  "is refused: a key, even an empty one, must always go to one partition; "
+                  "use murmur2_random, murmur2, fnv1a_random, fnv1a or consistent");
     return rd_kafka_msg_partitioner_consistent;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <outbox/kafka/options.hpp>
-#include <outbox/reader.hpp>
+#include <outbox/spi/reader.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -22,7 +22,7 @@ bool went_unanswered(rd_kafka_resp_err_t error) {
 
 TopicInspector::Connection::Connection(const KafkaOptions& options, const Settings& settings,
                                        const SessionContext& context)
-    : client{RD_KAFKA_PRODUCER, options, settings, context.log,
+    : client{RD_KAFKA_PRODUCER, options, settings, context.logger,
              [this](rd_kafka_conf_t* config) {
                  rd_kafka_conf_set_events(config, RD_KAFKA_EVENT_ERROR);
                  wire.watch(config);

@@ -5,7 +5,7 @@
 #include "inquirer.hpp"
 #include "wire.hpp"
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <map>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/entry.hpp>
+#include <outbox/spi/entry.hpp>
 
 #include <cstddef>
 #include <cstdint>

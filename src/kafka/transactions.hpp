@@ -5,7 +5,7 @@
 
 #include "handles.hpp"
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <stop_token>
 #include <string_view>

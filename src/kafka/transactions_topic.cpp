@@ -3,7 +3,7 @@
 #include "admin.hpp"
 #include "client.hpp"
 
-#include <outbox/log.hpp>
+#include <outbox/spi/logger.hpp>
 
 #include <algorithm>
 #include <thread>
@@ -43,8 +43,8 @@ std::string create_compacted(rd_kafka_t* client, const std::string& topic, const
 /// The first record at or past the receipt's offset.
 class Lookup {
 public:
-    Lookup(const Receipt& receipt, const KafkaOptions& options, Log& log, const char* isolation)
-        : receipt_{receipt}, client_{RD_KAFKA_CONSUMER, options, settings(options, isolation), &log} {
+    Lookup(const Receipt& receipt, const KafkaOptions& options, Logger& logger, const char* isolation)
+        : receipt_{receipt}, client_{RD_KAFKA_CONSUMER, options, settings(options, isolation), &logger} {
         rd_kafka_consume_start(topic_.get(), receipt.partition, receipt.offset);
     }
 
@@ -65,7 +65,7 @@ public:
                 return false;
             }
             if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-                throw Error{detail::cat("cannot read ", receipt_.topic, ": ", rd_kafka_message_errstr(message.get()))};
+                throw Error{util::cat("cannot read ", receipt_.topic, ": ", rd_kafka_message_errstr(message.get()))};
             }
             if (!patient || message->offset > receipt_.offset) return false;
         }
@@ -103,7 +103,7 @@ private:
 void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, const std::stop_token& stop) {
     const auto describe = [&] { return describe_topics(client, {&topic, 1}, stop).front(); };
     const auto refuse = [&](const auto&... why) {
-        throw Error{detail::cat("exactly-once needs the topic ", topic, " with cleanup.policy=compact, ", why...)};
+        throw Error{util::cat("exactly-once needs the topic ", topic, " with cleanup.policy=compact, ", why...)};
     };
     auto found = describe();
     if (found.error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
@@ -120,14 +120,14 @@ void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, co
     if (found.cleanup_policy != "compact") refuse("and its policy is ", found.cleanup_policy);
 }
 
-bool was_committed(const Receipt& receipt, const KafkaOptions& options, Log& log, const std::stop_token& stop) {
+bool was_committed(const Receipt& receipt, const KafkaOptions& options, Logger& logger, const std::stop_token& stop) {
     // A reader of committed records stops at any open transaction, so it must know that there is something to wait for.
-    if (Lookup{receipt, options, log, "read_uncommitted"}.finds_token(false, stop)) {
-        return Lookup{receipt, options, log, "read_committed"}.finds_token(true, stop);
+    if (Lookup{receipt, options, logger, "read_uncommitted"}.finds_token(false, stop)) {
+        return Lookup{receipt, options, logger, "read_committed"}.finds_token(true, stop);
     }
-    log.warn("exactly-once",
-             detail::cat(receipt.topic, " no longer has the token of the last transaction, so that is sent again. ",
-                         "Unless it was aborted and then compacted away, its messages appear twice"));
+    logger.warn("exactly-once",
+                util::cat(receipt.topic, " no longer has the token of the last transaction, so that is sent again. ",
+                          "Unless it was aborted and then compacted away, its messages appear twice"));
     return false;
 }
 

@@ -10,7 +10,7 @@
 #include <string>
 
 namespace outbox {
-class Log;
+class Logger;
 }
 
 namespace outbox::kafka {
@@ -20,6 +20,6 @@ void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, co
 
 /// For a transaction that has ended. If Kafka no longer has the place, this logs it and answers false, which repeats
 /// messages rather than losing them.
-bool was_committed(const Receipt& receipt, const KafkaOptions& options, Log& log, const std::stop_token& stop);
+bool was_committed(const Receipt& receipt, const KafkaOptions& options, Logger& logger, const std::stop_token& stop);
 
 }  // namespace outbox::kafka

@@ -12,13 +12,13 @@ namespace outbox::tool {
 namespace {
 
 /// With `patient`, a store that is down is waited for, since exiting would only get the process restarted.
-void start(Outbox& box, bool patient, Log& log, Signal& stopping) {
+void start(Outbox& box, bool patient, Logger& logger, Signal& stopping) {
     while (true) {
         try {
             return box.start();
         } catch (const StoreError& error) {
             if (!patient) throw;
-            log.error("cannot start yet", error.what());
+            logger.error("cannot start yet", error.what());
         }
         stopping.wait_until(std::chrono::steady_clock::now() + std::chrono::seconds{1});
     }
@@ -27,7 +27,7 @@ void start(Outbox& box, bool patient, Log& log, Signal& stopping) {
 Probes::Answer probe(const Outbox& box, bool stopping) {
     if (stopping || box.is_wedged()) return {false, stopping ? "stopping\n" : "wedged\n"};
     const auto health = box.health();
-    std::string text = detail::cat(to_string(health.status), "\n");
+    std::string text = util::cat(to_string(health.status), "\n");
     for (const auto& reason : health.reasons) text += reason + '\n';
     return {true, text};
 }
@@ -47,13 +47,13 @@ Exit relay(const Arguments& arguments) {
     const auto metrics = std::make_shared<PrometheusMetrics>();
     if (listen != "off") configuration.options.observer = metrics;
     const auto box = configuration.make_outbox();
-    Log log{configuration.options.logger, std::make_shared<Clock>()};
+    Logger logger{configuration.options.logger, std::make_shared<Clock>()};
 
     std::atomic<bool> signalled = false;
     std::optional<Probes> probes;
     if (listen != "off") {
         probes.emplace(listen, [&] { return metrics->text(*box); }, [&] { return probe(*box, signalled); });
-        log.info("metrics and probes are at " + probes->address());
+        logger.info("metrics and probes are at " + probes->address());
     }
     Signal stopping;
     auto stopped = std::async(std::launch::async, [&] {
@@ -65,7 +65,7 @@ Exit relay(const Arguments& arguments) {
         return clean;
     });
     try {
-        start(*box, probes.has_value(), log, stopping);
+        start(*box, probes.has_value(), logger, stopping);
     } catch (...) {
         if (!signalled) {
             kill(getpid(), SIGTERM);

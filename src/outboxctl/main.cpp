@@ -1,8 +1,8 @@
 #include "commands.hpp"
 
-#include <outbox/detail/text.hpp>
-#include <outbox/error.hpp>
-#include <outbox/version.hpp>
+#include <outbox/base/error.hpp>
+#include <outbox/base/version.hpp>
+#include <outbox/util/text.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -56,7 +56,7 @@ public:
             app_.exit(request);
             return Exit::done;
         } catch (const CLI::ParseError& error) {
-            throw ConfigError{detail::cat(error.what(), "; see --help")};
+            throw ConfigError{util::cat(error.what(), "; see --help")};
         }
         const auto exit = command_(given_);
         if (!std::cout.flush()) throw Error{"could not write the output"};
@@ -183,7 +183,7 @@ int main(int argc, char** argv) {
     try {
         return static_cast<int>(CommandLine{}.run(argc, argv));
     } catch (const std::exception& error) {
-        std::cerr << "outboxctl: " << detail::printable(error.what(), 4000) << '\n';
+        std::cerr << "outboxctl: " << util::printable(error.what(), 4000) << '\n';
         return static_cast<int>(dynamic_cast<const ConfigError*>(&error) != nullptr ? Exit::mistake : Exit::failed);
     }
 }

@@ -3,7 +3,7 @@
 #include "output.hpp"
 #include "setup.hpp"
 
-#include <outbox/tail.hpp>
+#include <outbox/admin/tail.hpp>
 
 #include <iostream>
 
@@ -63,10 +63,10 @@ Exit change(const Arguments& arguments, const std::string& done, const std::func
             const std::function<std::size_t()>& act) {
     const bool filtered = arguments.route || arguments.id || arguments.topic || arguments.key || arguments.reason ||
                           arguments.name || arguments.since || arguments.until;
-    detail::require(filtered || arguments.all || arguments.dry_run,
-                    "this would apply to every message:", "give an id, a filter or --all");
+    util::require(filtered || arguments.all || arguments.dry_run,
+                  "this would apply to every message:", "give an id, a filter or --all");
     const auto total = arguments.dry_run ? count() : act();
-    Output{arguments}.outcome(detail::cat(total, arguments.dry_run ? " would be " : " ", done),
+    Output{arguments}.outcome(util::cat(total, arguments.dry_run ? " would be " : " ", done),
                               {{done, total}, {"dry_run", arguments.dry_run}});
     return total == 0 && arguments.id ? Exit::not_found : Exit::done;
 }

@@ -16,13 +16,13 @@ std::string text_of(const Json& value, std::size_t limit) {
     if (value.is_string())
         return value.get_ref<const std::string&>().empty()
                    ? "\"\""
-                   : detail::printable(value.get_ref<const std::string&>(), limit);
+                   : util::printable(value.get_ref<const std::string&>(), limit);
     if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
     if (value.is_number()) return value.dump();
     if (value.contains("hex")) return "0x" + text_of(value["hex"], limit);
     std::vector<std::string> parts;
     for (const auto& part : value) parts.push_back(text_of(part, limit));
-    return detail::join(parts, value.is_array() ? "," : "=");
+    return util::join(parts, value.is_array() ? "," : "=");
 }
 
 void write_aligned(const std::vector<std::vector<std::string>>& lines) {
@@ -32,7 +32,7 @@ void write_aligned(const std::vector<std::vector<std::string>>& lines) {
     }
     for (auto cells : lines) {
         for (std::size_t i = 0; i + 1 < cells.size(); ++i) cells[i].resize(widths[i], ' ');
-        write(detail::join(cells, "  "));
+        write(util::join(cells, "  "));
     }
 }
 
@@ -46,7 +46,7 @@ Json json_of(const std::optional<std::string>& bytes) {
         return text;
     } catch (const Json::type_error&) {
         std::string hex;
-        for (const char byte : *bytes) detail::append_hex(hex, static_cast<unsigned char>(byte));
+        for (const char byte : *bytes) util::append_hex(hex, static_cast<unsigned char>(byte));
         return {{"hex", hex}};
     }
 }
@@ -93,7 +93,7 @@ void Output::line(const Json& object) const {
 void Output::outcome(std::string_view text, const Json& object) const { json_ ? write_json(object) : remark(text); }
 
 void Output::remark(std::string_view text) const {
-    if (!json_) write(detail::printable(text, 4000));
+    if (!json_) write(util::printable(text, 4000));
 }
 
 std::function<void(std::size_t)> Output::progress() {

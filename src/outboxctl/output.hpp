@@ -2,7 +2,7 @@
 
 #include "commands.hpp"
 
-#include <outbox/message.hpp>
+#include <outbox/message/message.hpp>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "probes.hpp"
 
-#include <outbox/detail/require.hpp>
+#include <outbox/util/require.hpp>
 
 #include <httplib.h>
 
@@ -15,15 +15,14 @@ std::pair<std::string, int> parse_address(const std::string& address) {
     if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
     std::uint16_t port = 0;
     const auto [end, error] = std::from_chars(address.data() + (colon + 1), address.data() + address.size(), port);
-    detail::require(error == std::errc{} && *end == '\0', "http.listen",
-                    "must look like 127.0.0.1:9464, or be \"off\"");
+    util::require(error == std::errc{} && *end == '\0', "http.listen", "must look like 127.0.0.1:9464, or be \"off\"");
     return {host.empty() ? "127.0.0.1" : host, port};
 }
 
 }  // namespace
 
 void check_address(const std::string& address) {
-    const Probes trial{detail::cat("[", parse_address(address).first, "]:0"), [] { return ""; },
+    const Probes trial{util::cat("[", parse_address(address).first, "]:0"), [] { return ""; },
                        [] { return Probes::Answer{}; }};
 }
 
@@ -55,9 +54,9 @@ Probes::Probes(const std::string& address, const std::function<std::string()>& m
     server.set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_read_timeout(1).set_payload_max_length(1024);
     auto [host, port] = parse_address(address);
     const bool bound = port == 0 ? (port = server.bind_to_any_port(host)) > 0 : server.bind_to_port(host, port);
-    detail::require(bound, "http.listen",
-                    detail::cat("cannot be used: ", detail::quote(address), " is taken, or not of this machine"));
-    address_ = detail::cat(host, ":", port);
+    util::require(bound, "http.listen",
+                  util::cat("cannot be used: ", util::quote(address), " is taken, or not of this machine"));
+    address_ = util::cat(host, ":", port);
     parts_->thread = std::jthread{[&server] { server.listen_after_bind(); }};
     server.wait_until_ready();
 }

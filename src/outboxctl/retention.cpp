@@ -11,8 +11,8 @@ namespace {
 /// Absent for `none`.
 std::optional<Duration> parse_retention(const std::string& text, std::string_view flag) {
     if (text == "none") return std::nullopt;
-    const auto time = config::parse_duration(text, detail::cat(flag, " is not none, so it"));
-    detail::require_duration(time, flag, Duration::zero());
+    const auto time = config::parse_duration(text, util::cat(flag, " is not none, so it"));
+    util::require_duration(time, flag, Duration::zero());
     return time;
 }
 
@@ -23,9 +23,9 @@ std::string duration_text(Duration time) {
         {{24h, "d"}, {1h, "h"}, {1min, "m"}, {1s, "s"}, {1ms, "ms"}}};
     if (time == 0s) return "0s";
     for (const auto& [unit, name] : units) {
-        if (time % unit == 0s) return detail::cat(time / unit, name);
+        if (time % unit == 0s) return util::cat(time / unit, name);
     }
-    return detail::cat(time.count(), "us");
+    return util::cat(time.count(), "us");
 }
 
 Json retention_row(std::string_view name, std::optional<Duration> time) {
@@ -41,15 +41,15 @@ Exit stream_retention(const Arguments& arguments, const std::string& stream) {
     const auto publisher = configuration.has_publisher(name)
                                ? std::dynamic_pointer_cast<RedisStreamPublisher>(configuration.publisher(name))
                                : nullptr;
-    detail::require(publisher != nullptr, "the publisher " + detail::quote(name),
-                    "is not configured for Redis Streams: set streams.url, or name another with --publisher");
+    util::require(publisher != nullptr, "the publisher " + util::quote(name),
+                  "is not configured for Redis Streams: set streams.url, or name another with --publisher");
     const auto& wanted = arguments.stream_retention;
     if (wanted) {
         publisher->set_retention(
             stream, wanted == "forever" ? RedisStreamPublisher::forever : parse_retention(*wanted, "--set"));
     }
     const Output output{arguments};
-    output.table(Json::array({retention_row(detail::printable(stream), publisher->retention(stream))}), "");
+    output.table(Json::array({retention_row(util::printable(stream), publisher->retention(stream))}), "");
     if (wanted) output.remark("a consumer that sets a longer retention will raise it again");
     return Exit::done;
 }

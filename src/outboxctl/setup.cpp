@@ -56,8 +56,8 @@ std::optional<Timestamp> parse_time(const std::optional<std::string>& text, Outb
     std::tm parts{};
     const char* rest = strptime(text->c_str(), "%F", &parts);
     if (rest == nullptr)
-        return store.stats({}).now +
-               direction * config::parse_duration(*text, detail::cat(flag, " is not a date, so it"));
+        return store.read_stats({}).now +
+               direction * config::parse_duration(*text, util::cat(flag, " is not a date, so it"));
     Duration fraction{};
     if (*rest != '\0') {
         rest = *rest == 'T' || *rest == ' ' ? strptime(rest + 1, "%T", &parts) : nullptr;
@@ -69,8 +69,8 @@ std::optional<Timestamp> parse_time(const std::optional<std::string>& text, Outb
         if (rest != nullptr) rest = strptime(rest, "%z", &parts);
     }
     const std::chrono::year_month_day day{std::chrono::year{parts.tm_year + 1900} / (parts.tm_mon + 1) / parts.tm_mday};
-    detail::require(rest != nullptr && *rest == '\0' && day.ok() && parts.tm_year >= 70, flag,
-                    "must look like 2027-01-31, 2027-01-31T12:00:00Z (with its zone) or 2h");
+    util::require(rest != nullptr && *rest == '\0' && day.ok() && parts.tm_year >= 70, flag,
+                  "must look like 2027-01-31, 2027-01-31T12:00:00Z (with its zone) or 2h");
     return std::chrono::sys_days{day} +
            std::chrono::seconds{parts.tm_hour * 3600 + parts.tm_min * 60 + parts.tm_sec - parts.tm_gmtoff} + fraction;
 }

@@ -3,7 +3,7 @@
 #include "output.hpp"
 #include "setup.hpp"
 
-#include <outbox/doctor.hpp>
+#include <outbox/admin/doctor.hpp>
 
 namespace outbox::tool {
 namespace {
@@ -31,7 +31,7 @@ Json status_of(const Snapshot& before, const Snapshot& now) {
 }
 
 Exit changed(const Arguments& arguments, const std::string& what) {
-    Output{arguments}.outcome(detail::cat("route ", arguments.route.value(), " is ", what),
+    Output{arguments}.outcome(util::cat("route ", arguments.route.value(), " is ", what),
                               {{"route", arguments.route.value()}, {what, true}});
     return Exit::done;
 }
@@ -80,8 +80,8 @@ Exit doctor(const Arguments& arguments) {
         if (route.publisher.starts_with("handlers") || configuration.has_publisher(route.publisher)) continue;
         rows.push_back({{"check", "destination"},
                         {"certain", false},
-                        {"finding", detail::cat("route ", route.name, ": not checked, as ", route.publisher,
-                                                " is not configured here")}});
+                        {"finding", util::cat("route ", route.name, ": not checked, as ", route.publisher,
+                                              " is not configured here")}});
     }
     Output{arguments}.table(rows, "nothing is wrong");
     return unwell ? Exit::unwell : Exit::done;
@@ -118,8 +118,8 @@ Exit rewind_route(const Arguments& arguments) {
     const auto& route = arguments.route.value();
     const auto [only_from] = Routes{store}.rewind(route, from, Force{arguments.force});
     if (!only_from) return changed(arguments, "rewound");
-    Output{arguments}.outcome(detail::cat("route ", route, " is rewound, but only to ", to_text(*only_from),
-                                          ": any messages before that have been purged"),
+    Output{arguments}.outcome(util::cat("route ", route, " is rewound, but only to ", to_text(*only_from),
+                                        ": any messages before that have been purged"),
                               {{"route", route}, {"rewound", true}, {"only_from", json_of(only_from)}});
     return Exit::done;
 }

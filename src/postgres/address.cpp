@@ -1,6 +1,6 @@
 #include "address.hpp"
 
-#include <outbox/detail/require.hpp>
+#include <outbox/util/require.hpp>
 
 #include <netdb.h>
 
@@ -71,16 +71,15 @@ std::size_t place_among(const std::vector<Endpoint>& reported, const Endpoint& e
 
 Address::Address(const std::string& url, std::string_view field)
     : settings_{{"fallback_application_name", "outbox"}, {"target_session_attrs", "read-write"}} {
-    detail::require(!url.empty(), field, "must be set, as in postgresql://user@host/database");
+    util::require(!url.empty(), field, "must be set, as in postgresql://user@host/database");
     const OptionList parsed{PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
     copy_options(parsed, settings_);
     settings_["client_encoding"] = "UTF8";
     // Part of a password with a bare '@' or '/' would land in the host or port, and from there in an error.
     const auto value = [&](const char* key) { return settings_.contains(key) ? settings_[key] : std::string{}; };
-    detail::require(parsed && value("host").find('@', 1) == std::string::npos &&
-                        value("port").find_first_not_of("0123456789,") == std::string::npos,
-                    field,
-                    "is not a PostgreSQL URL or keyword string; percent-encode special characters in a password");
+    util::require(parsed && value("host").find('@', 1) == std::string::npos &&
+                      value("port").find_first_not_of("0123456789,") == std::string::npos,
+                  field, "is not a PostgreSQL URL or keyword string; percent-encode special characters in a password");
 }
 
 Address::Settings Address::settings(const CredentialProvider& credentials) const {

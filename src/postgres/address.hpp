@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/credentials.hpp>
+#include <outbox/base/credentials.hpp>
 
 #include <libpq-fe.h>
 

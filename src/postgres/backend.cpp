@@ -4,8 +4,9 @@
 #include "gap_prover.hpp"
 #include "pages.hpp"
 
-#include <outbox/detail/codec.hpp>
 #include <outbox/postgres/backend.hpp>
+#include <outbox/spi/codec.hpp>
+#include <outbox/spi/page_budget.hpp>
 
 #include <algorithm>
 #include <limits>
@@ -29,7 +30,7 @@ std::vector<std::string> lines(std::string_view text) {
     return all;
 }
 
-Cursor cursor_of(Row& row) { return {row.number(), detail::decode_ranges(row.bytes())}; }
+Cursor cursor_of(Row& row) { return {row.number(), spi::decode_ranges(row.bytes())}; }
 
 std::optional<Duration> retention_of(Row& row) {
     const bool absent = row.next_is_null();
@@ -110,17 +111,17 @@ void PostgresBackend::prepare(const Stop& stop) {
             return;
         } catch (const postgres::LockUnavailable& error) {
             if (--attempts_left > 0) continue;
-            throw StoreError{detail::cat(error.what(), ", in every attempt to migrate schema ", parts_->options.schema,
-                                         ": end the transaction that holds a lock in it, and try again")};
+            throw StoreError{util::cat(error.what(), ", in every attempt to migrate schema ", parts_->options.schema,
+                                       ": end the transaction that holds a lock in it, and try again")};
         }
     }
 }
 
-void PostgresBackend::listen(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
-    parts_->doorbell.listen(announce, log, stop);
+void PostgresBackend::listen(const std::function<void(Notification)>& announce, Logger& logger, const Stop& stop) {
+    parts_->doorbell.listen(announce, logger, stop);
 }
 
-Catalog PostgresBackend::catalog(const Stop& stop) {
+Catalog PostgresBackend::read_catalog(const Stop& stop) {
     const auto rows = parts_->catalog_rows(stop);
     if (rows.size() == 0) throw StoreError{"PostgreSQL: the outbox's `state` table is empty: restore its row"};
     Catalog catalog;
@@ -137,7 +138,7 @@ Catalog PostgresBackend::catalog(const Stop& stop) {
                                    .cursor = cursor_of(row),
                                    .owner = row.text(),
                                    .candidates = lines(row.bytes()),
-                                   .parked = detail::decode_parked(row.bytes()),
+                                   .parked = spi::decode_parked(row.bytes()),
                                    .held_lanes = row.number<std::size_t>(),
                                    .dead = row.number<std::size_t>(),
                                    .paused = row.flag(),
@@ -150,7 +151,7 @@ bool PostgresBackend::swap_readers(const Catalog& seen, std::span<const NewReade
                                    std::span<const ReaderId> remove, const Stop& stop) {
     const auto column = [&](auto field) { return Value::array(add, [&](auto& one) { return one.reader.*field; }); };
     const auto joined = [&](auto field) {
-        return Value::array(add, [&](auto& one) { return detail::join(one.reader.*field, "\n"); });
+        return Value::array(add, [&](auto& one) { return util::join(one.reader.*field, "\n"); });
     };
     return parts_->change_readers(
         sql::swap_readers,
@@ -158,7 +159,7 @@ bool PostgresBackend::swap_readers(const Catalog& seen, std::span<const NewReade
          column(&Reader::generation), column(&Reader::partition), column(&Reader::partitions), column(&Reader::kind),
          joined(&Reader::patterns), joined(&Reader::excluded),
          Value::array(add, [](auto& one) { return one.cursor.high_water; }),
-         Value::array(add, [](auto& one) { return Bytes{detail::encode_ranges(one.cursor.open)}; }),
+         Value::array(add, [](auto& one) { return Bytes{spi::encode_ranges(one.cursor.open)}; }),
          Value::array(add, [](auto& one) { return one.paused ? 1 : 0; })},
         stop);
 }
@@ -170,7 +171,7 @@ bool PostgresBackend::amend(const Catalog& seen, std::span<const Amendment> amen
         {seen.revision, seen.timeline, Value::array(amendments, &Amendment::reader),
          Value::array(amendments, [](auto& one) { return one.paused ? 1 : 0; }),
          Value::array(amendments, [&](auto& one) { return cursor(one).high_water; }),
-         Value::array(amendments, [&](auto& one) { return Bytes{detail::encode_ranges(cursor(one).open)}; })},
+         Value::array(amendments, [&](auto& one) { return Bytes{spi::encode_ranges(cursor(one).open)}; })},
         stop);
 }
 
@@ -183,7 +184,7 @@ bool PostgresBackend::set_retentions(const Catalog& seen, const Retentions& rete
     return rows.affected() == 1;
 }
 
-std::vector<Lease> PostgresBackend::heartbeat(const Claim& claim, const Stop& stop) {
+std::vector<Lease> PostgresBackend::renew_leases(const Claim& claim, const Stop& stop) {
     return parts_
         ->run_for_heartbeat(
             "SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4, $5, $6)",
@@ -197,7 +198,7 @@ std::optional<Loaded> PostgresBackend::load(const Lease& lease, const Stop& stop
     const auto rows = parts_->run(sql::load, {lease.reader, lease.epoch, lease.timeline}, stop);
     if (rows.size() == 0) return std::nullopt;
     auto row = rows[0];
-    return Loaded{{lease, row.number()}, {cursor_of(row), detail::decode_parked(row.bytes()), row.text()}};
+    return Loaded{{lease, row.number()}, {cursor_of(row), spi::decode_parked(row.bytes()), row.text()}};
 }
 
 bool PostgresBackend::commit(const Fence& fence, const Change& change, const Stop& stop) {
@@ -206,7 +207,7 @@ bool PostgresBackend::commit(const Fence& fence, const Change& change, const Sto
     const auto rows = parts_->run(
         "SELECT @schema@.commit_change($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
         {fence.lease.reader, fence.lease.epoch, fence.lease.timeline, fence.serial, cursor.high_water,
-         Bytes{detail::encode_ranges(cursor.open)}, Bytes{detail::encode_parked(parked)}, Bytes{intent},
+         Bytes{spi::encode_ranges(cursor.open)}, Bytes{spi::encode_parked(parked)}, Bytes{intent},
          Value::array(change.hold, &Hold::position), Value::array(change.hold, &Hold::lane),
          Value::array(change.hold, &Hold::next_lane), Value::array(change.hold, &Hold::attempts),
          Value::array(change.hold, delay), Value::array(change.hold, &Hold::reason),
@@ -256,7 +257,7 @@ Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Sto
         if (!std::ranges::is_sorted(page.entries, {}, &Entry::position)) {
             throw StoreError{"PostgreSQL returned the log out of order"};
         }
-        page.truncated = capped.spent_by(page.entries);
+        spi::cut_to_budget(page, capped);
         const auto absent = page.absent(cursor) - *proof.dormant;
         page.empty = absent.up_to(proof.settled);
         parts.prover.found_absent(proof, absent);
@@ -286,27 +287,27 @@ HeldSummary PostgresBackend::summarize_held(ReaderId reader, std::size_t lane_li
     return summary;
 }
 
-std::vector<LaneId> PostgresBackend::held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) {
+std::vector<LaneId> PostgresBackend::find_held_lanes(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) {
     return parts_
         ->run("SELECT lane FROM @schema@.lanes WHERE reader = $1 AND lane = ANY ($2)", {reader, Value::array(lanes)},
               stop)
         .map([](Row& row) { return row.number(); });
 }
 
-HeldPage PostgresBackend::due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
+HeldPage PostgresBackend::read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
     return held_page(parts_->run(held_page_of(sql::due_rows),
                                  {budget.messages, budget.bytes, budget.bodies, reader, std::string{topic}}, stop),
                      budget);
 }
 
-HeldPage PostgresBackend::dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
+HeldPage PostgresBackend::read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
     return held_page(
         parts_->run(held_page_of(sql::dead_rows), {budget.messages, budget.bytes, budget.bodies, reader, after}, stop),
         budget);
 }
 
-HeldPage PostgresBackend::queued(ReaderId reader, std::optional<Release> after, const Budget& budget,
-                                 const Stop& stop) {
+HeldPage PostgresBackend::read_held(ReaderId reader, std::optional<Release> after, const Budget& budget,
+                                    const Stop& stop) {
     const auto [position, lane] = after.value_or(Release{0, std::numeric_limits<LaneId>::min()});
     return held_page(parts_->run(held_page_of(sql::queued_rows),
                                  {budget.messages, budget.bytes, budget.bodies, reader, lane, position}, stop),
@@ -327,7 +328,7 @@ Promotion PostgresBackend::promote(const Budget& budget, const Stop& stop) {
             lines(row.bytes())};
 }
 
-Page PostgresBackend::scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) {
+Page PostgresBackend::read_scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) {
     const auto rows =
         query.id
             ? parts_->run(
@@ -338,7 +339,7 @@ Page PostgresBackend::scheduled(const ScheduledQuery& query, const Budget& budge
                            query.after_position},
                           stop);
     Page page{rows.map([](Row& row) { return entry_of(row); }), rows.result};
-    page.truncated = budget.spent_by(page.entries);
+    spi::cut_to_budget(page, budget);
     return page;
 }
 
@@ -348,7 +349,7 @@ std::size_t PostgresBackend::unschedule(std::span<const Uuid> ids, const Stop& s
         .affected();
 }
 
-StoreStats PostgresBackend::stats(const Stop& stop) {
+StoreStats PostgresBackend::read_stats(const Stop& stop) {
     const auto rows = parts_->run(sql::stats, {count_limit}, stop);
     auto row = rows.only();
     StoreStats stats{row.time(), row.number(), row.number<std::uint64_t>(), row.number<std::size_t>()};
@@ -410,7 +411,7 @@ std::vector<Finding> PostgresBackend::check_durability(const Stop& stop) {
     return parts_->run(sql::durability, {}, stop).map([](Row& row) { return Finding{row.text(), row.text()}; });
 }
 
-std::vector<std::string> PostgresBackend::troubles() const {
+std::vector<std::string> PostgresBackend::list_troubles() const {
     auto all = parts_->prover.troubles();
     if (const auto trouble = parts_->doorbell.trouble(); !trouble.empty()) all.push_back("listener: " + trouble);
     return all;

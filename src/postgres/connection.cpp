@@ -2,7 +2,7 @@
 
 #include "embedded_sql.hpp"
 
-#include <outbox/detail/text.hpp>
+#include <outbox/util/text.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -17,7 +17,7 @@ template <class Failure = StoreError>
 [[noreturn]] void fail(std::string text) {
     std::ranges::replace_if(text, [](char c) { return c == '\n' || c == '\t'; }, ' ');
     text.erase(text.find_last_not_of(' ') + 1);
-    throw Failure{"PostgreSQL: " + detail::printable(text)};
+    throw Failure{"PostgreSQL: " + util::printable(text)};
 }
 
 /// Only the primary message: the detail of an error can quote a row.
@@ -38,7 +38,7 @@ std::string in_milliseconds(Duration time) { return std::to_string(time / std::c
 }  // namespace
 
 Connection::Connection(Address& address, const PostgresOptions& options, const std::stop_token& stop)
-    : timeout_{options.timeout}, commit_{detail::cat("COMMIT /* outbox waits ", in_milliseconds(timeout_), " ms */")} {
+    : timeout_{options.timeout}, commit_{util::cat("COMMIT /* outbox waits ", in_milliseconds(timeout_), " ms */")} {
     connect(address, options, stop);
     check(PQsetnonblocking(handle_.get(), 1) == 0);
     const auto facts = script("SELECT pg_backend_pid(), current_setting('synchronous_standby_names')", stop);
@@ -61,7 +61,7 @@ void Connection::connect(Address& address, const PostgresOptions& options, const
         if (std::ranges::count(silent, endpoint) > 0) break;
         silent.push_back(std::move(endpoint));
     }
-    fail(detail::cat("no connection to ", PQhost(handle_.get()), " within connect_timeout"));
+    fail(util::cat("no connection to ", PQhost(handle_.get()), " within connect_timeout"));
 }
 
 bool Connection::try_connect(const Address::Settings& settings, Cutoff deadline, const std::stop_token& stop) {
@@ -92,7 +92,7 @@ void Connection::end_abandoned_commits(const std::stop_token& stop) {
         // Only the role that logged in may see and end its sessions.
         const std::array queries{
             Query{"SET LOCAL ROLE NONE"},
-            Query{detail::cat("SELECT ", column, " FROM (", sql::abandoned_commits, ") AS abandoned"),
+            Query{util::cat("SELECT ", column, " FROM (", sql::abandoned_commits, ") AS abandoned"),
                   {commit_, timeout_.count()}}};
         return run(queries, stop).back().size() > 0;
     };
@@ -158,7 +158,7 @@ void Connection::send(const Query& query) {
         return check(PQsendQueryParams(handle_.get(), query.sql.c_str(), count, types.data(), values.data(),
                                        sizes.data(), binary.data(), 1) == 1);
     }
-    const auto [statement, added] = prepared_.try_emplace(query.sql, detail::cat("s", prepared_.size()));
+    const auto [statement, added] = prepared_.try_emplace(query.sql, util::cat("s", prepared_.size()));
     const char* name = statement->second.c_str();
     if (added) check(PQsendPrepare(handle_.get(), name, query.sql.c_str(), count, types.data()) == 1);
     check(PQsendQueryPrepared(handle_.get(), name, count, values.data(), sizes.data(), binary.data(), 1) == 1);

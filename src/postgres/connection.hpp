@@ -4,8 +4,8 @@
 #include "standby_watch.hpp"
 #include "values.hpp"
 
-#include <outbox/detail/socket_waiter.hpp>
 #include <outbox/postgres/options.hpp>
+#include <outbox/spi/socket_waiter.hpp>
 
 #include <libpq-fe.h>
 
@@ -79,7 +79,7 @@ private:
     Duration timeout_;
     /// Its text tells our commits, and their timeout, from others on the server.
     std::string commit_;
-    detail::SocketWaiter waiter_;
+    spi::SocketWaiter waiter_;
     StandbyWatch standby_;
     std::unique_ptr<PGconn, decltype(&PQfinish)> handle_{nullptr, PQfinish};
     bool pooled_ = true;

@@ -3,8 +3,8 @@
 #include "connection.hpp"
 #include "schema.hpp"
 
-#include <outbox/detail/pool.hpp>
-#include <outbox/detail/require.hpp>
+#include <outbox/spi/pool.hpp>
+#include <outbox/util/require.hpp>
 
 #include <utility>
 
@@ -19,13 +19,13 @@ public:
           address_{options.url, "url"},
           pool{options.pool_size, connector()},
           heartbeat_pool{1, connector()} {
-        detail::require(options.pool_size >= 1, "pool_size", "must be at least 1");
-        detail::require(options.listen || options.listen_url.empty(), "listen_url", "has no use while listen is off");
-        detail::require_duration(options.fallback_poll, "fallback_poll");
-        detail::require_duration(options.connect_timeout, "connect_timeout");
-        detail::require_duration(options.timeout, "timeout");
-        detail::require(options.timeout <= std::chrono::hours{24}, "timeout", "must be at most 24 hours");
-        detail::require_duration(options.long_transaction, "long_transaction");
+        util::require(options.pool_size >= 1, "pool_size", "must be at least 1");
+        util::require(options.listen || options.listen_url.empty(), "listen_url", "has no use while listen is off");
+        util::require_duration(options.fallback_poll, "fallback_poll");
+        util::require_duration(options.connect_timeout, "connect_timeout");
+        util::require_duration(options.timeout, "timeout");
+        util::require(options.timeout <= std::chrono::hours{24}, "timeout", "must be at most 24 hours");
+        util::require_duration(options.long_transaction, "long_transaction");
     }
 
     [[nodiscard]] Query query(std::string_view sql, std::vector<Value> values = {}) const {
@@ -47,16 +47,16 @@ public:
     const Schema schema;
 
 private:
-    detail::Pool<Connection>::Connect connector() {
+    spi::Pool<Connection>::Connect connector() {
         return [this](const auto& stop) { return std::make_unique<Connection>(address_, options, stop); };
     }
 
     Address address_;
 
 public:
-    detail::Pool<Connection> pool;
+    spi::Pool<Connection> pool;
     /// Apart, so that busy relays cannot cost themselves their leases.
-    detail::Pool<Connection> heartbeat_pool;
+    spi::Pool<Connection> heartbeat_pool;
 };
 
 }  // namespace outbox::postgres

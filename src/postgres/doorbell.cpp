@@ -2,9 +2,9 @@
 
 #include "embedded_sql.hpp"
 
-#include <outbox/detail/current_error.hpp>
-#include <outbox/log.hpp>
-#include <outbox/uuid.hpp>
+#include <outbox/message/uuid.hpp>
+#include <outbox/spi/logger.hpp>
+#include <outbox/util/current_error.hpp>
 
 #include <algorithm>
 
@@ -66,27 +66,27 @@ Duration Doorbell::after_read(std::size_t messages, Duration flag_left, const st
     return std::min(std::max<Duration>(set_for / 4, 1ms), flag_left - flag_renewal + 1ms);
 }
 
-void Doorbell::listen(const std::function<void(News)>& announce, Log& log, const std::stop_token& stop) {
+void Doorbell::listen(const std::function<void(Notification)>& announce, Logger& logger, const std::stop_token& stop) {
     wanted_ = true;
     if (!database_.options.listen) return wait_for(stop);
     try {
         Connection connection{address_, database_.options, stop};
-        if (!connection.pooled() || !database_.options.listen_url.empty()) receive(connection, announce, log, stop);
+        if (!connection.pooled() || !database_.options.listen_url.empty()) receive(connection, announce, logger, stop);
     } catch (...) {
-        if (!stop.stop_requested()) trouble_.set(detail::current_error());
+        if (!stop.stop_requested()) trouble_.set(util::current_error());
         set_listening(false);
-        announce(News::log);
+        announce(Notification::log);
         throw;
     }
     trouble_.set({});
-    log.warn("listener",
-             "url goes through a pooler, where LISTEN may not work, so relays poll; "
-             "set listen_url to a direct connection for prompt wake-ups");
+    logger.warn("listener",
+                "url goes through a pooler, where LISTEN may not work, so relays poll; "
+                "set listen_url to a direct connection for prompt wake-ups");
     wait_for(stop);
 }
 
 /// A listening socket can die without an error, so it has to hear a probe of ours every few seconds.
-void Doorbell::receive(Connection& connection, const std::function<void(News)>& announce, Log& log,
+void Doorbell::receive(Connection& connection, const std::function<void(Notification)>& announce, Logger& logger,
                        const std::stop_token& stop) {
     connection.script(database_.schema.render("LISTEN @channel@"), stop);
     const auto probe = "probe " + Uuid::generate().text();
@@ -109,14 +109,14 @@ void Doorbell::receive(Connection& connection, const std::function<void(News)>& 
         }
         const bool newly_verified = count(probe) > 0 && !std::exchange(verified, true);
         if (newly_verified) {
-            if (!trouble_.get().empty()) log.info("notifications arrive again");
+            if (!trouble_.get().empty()) logger.info("notifications arrive again");
             trouble_.set({});
         }
         if (newly_verified || count("cleared") > 0) set_listening(verified);
-        if (newly_verified || count("") + count("cleared") > 0) announce(News::log);
-        if (newly_verified || count("held") > 0) announce(News::held);
-        if (newly_verified || count("leases") > 0) announce(News::leases);
-        if (newly_verified || count("scheduled") > 0) announce(News::scheduled);
+        if (newly_verified || count("") + count("cleared") > 0) announce(Notification::log);
+        if (newly_verified || count("held") > 0) announce(Notification::held);
+        if (newly_verified || count("leases") > 0) announce(Notification::leases);
+        if (newly_verified || count("scheduled") > 0) announce(Notification::scheduled);
 
         if (now >= window_end) {
             window_end = now + busy_time;

@@ -2,8 +2,8 @@
 
 #include "database.hpp"
 
-#include <outbox/detail/guarded.hpp>
-#include <outbox/records.hpp>
+#include <outbox/spi/backend.hpp>
+#include <outbox/util/guarded.hpp>
 
 #include <functional>
 #include <mutex>
@@ -11,7 +11,7 @@
 #include <string>
 
 namespace outbox {
-class Log;
+class Logger;
 }
 
 namespace outbox::postgres {
@@ -26,7 +26,7 @@ public:
     explicit Doorbell(Database& database);
 
     /// Throws when notifications stop getting through. Returns or throws on `stop`.
-    void listen(const std::function<void(News)>& announce, Log& log, const std::stop_token& stop);
+    void listen(const std::function<void(Notification)>& announce, Logger& logger, const std::stop_token& stop);
 
     /// When to read again, after a read that reached the end of the log and saw the flag set for `flag_left`.
     Duration after_read(std::size_t messages, Duration flag_left, const std::stop_token& stop);
@@ -38,14 +38,14 @@ public:
     [[nodiscard]] std::string trouble() const { return trouble_.get(); }
 
 private:
-    void receive(Connection& connection, const std::function<void(News)>& announce, Log& log,
+    void receive(Connection& connection, const std::function<void(Notification)>& announce, Logger& logger,
                  const std::stop_token& stop);
     void send_probe(const std::string& probe, const std::stop_token& stop);
     void set_listening(bool listening);
 
     Database& database_;
     Address address_;
-    detail::Guarded<std::string> trouble_;
+    util::Guarded<std::string> trouble_;
     std::mutex mutex_;
     bool listening_ = false;
     std::atomic<bool> wanted_ = false;

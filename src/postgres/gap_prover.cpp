@@ -98,10 +98,10 @@ std::vector<std::string> GapProver::troubles() const {
     for (const auto& [name, writer] : writers_) {
         const auto age = sampled_at_ - writer.first_seen;
         if (age < database_.options.long_transaction) continue;
-        found.push_back(detail::cat(writer.pid == 0 ? "a prepared transaction"
-                                                    : detail::cat("the transaction of PostgreSQL process ", writer.pid),
-                                    " enqueued and has been open for ", age / std::chrono::seconds{1},
-                                    " s, which keeps later gaps open: commit it or roll it back"));
+        found.push_back(util::cat(writer.pid == 0 ? "a prepared transaction"
+                                                  : util::cat("the transaction of PostgreSQL process ", writer.pid),
+                                  " enqueued and has been open for ", age / std::chrono::seconds{1},
+                                  " s, which keeps later gaps open: commit it or roll it back"));
     }
     return found;
 }

@@ -2,7 +2,7 @@
 
 #include "database.hpp"
 
-#include <outbox/records.hpp>
+#include <outbox/spi/lease.hpp>
 
 #include <map>
 #include <memory>

@@ -7,9 +7,9 @@
 #include "standby_watch.hpp"
 #include "user_side.hpp"
 
-#include <outbox/detail/current_error.hpp>
-#include <outbox/detail/pool.hpp>
 #include <outbox/postgres/inbox.hpp>
+#include <outbox/spi/pool.hpp>
+#include <outbox/util/current_error.hpp>
 
 #include <pqxx/connection>
 #include <pqxx/except>
@@ -47,7 +47,7 @@ struct PostgresInbox::Parts {
 
         void commit(pqxx::work& transaction) {
             transaction.commit();
-            if (standby.missed()) throw Unavailable{detail::cat("PostgreSQL: ", postgres::StandbyWatch::complaint)};
+            if (standby.missed()) throw Unavailable{util::cat("PostgreSQL: ", postgres::StandbyWatch::complaint)};
         }
 
         /// An idle connection has nothing to say, unless it is being closed.
@@ -61,7 +61,7 @@ struct PostgresInbox::Parts {
     };
 
     explicit Parts(PostgresOptions chosen) : options{std::move(chosen)} {
-        detail::require(options.pool_size >= 1, "pool_size", "must be at least 1");
+        util::require(options.pool_size >= 1, "pool_size", "must be at least 1");
     }
 
     [[nodiscard]] std::unique_ptr<Link> connect() const {
@@ -81,7 +81,7 @@ struct PostgresInbox::Parts {
                   const std::function<void(pqxx::dbtransaction&)>& effects) const {
         auto record = statements.receive(name, id);
         // The server ends the transaction of a process that is frozen or gone, or its successor would wait behind it.
-        record.sql += detail::cat(
+        record.sql += util::cat(
             ", set_config('idle_in_transaction_session_timeout', '",
             std::min<Duration>(options.long_transaction, std::chrono::hours{24}) / std::chrono::milliseconds{1},
             "', true)");
@@ -96,7 +96,7 @@ struct PostgresInbox::Parts {
         try {
             effects(transaction);
             // After an error that the handler swallowed, a commit would roll back and yet report success.
-            transaction.exec(detail::cat("SELECT ", hear_warnings));
+            transaction.exec(util::cat("SELECT ", hear_warnings));
             link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             // A data exception quotes the value even in its first line.
@@ -111,9 +111,8 @@ struct PostgresInbox::Parts {
     /// that.
     void await_standby(Link& link, pqxx::work& transaction) const {
         try {
-            transaction.exec(
-                detail::cat("SELECT ", hear_warnings, ", setval('", detail::quoted_schema(options.schema),
-                            ".checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''"));
+            transaction.exec(util::cat("SELECT ", hear_warnings, ", setval('", detail::quoted_schema(options.schema),
+                                       ".checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''"));
             link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
@@ -123,19 +122,19 @@ struct PostgresInbox::Parts {
     /// The lines after the first can quote a row, and a reason is logged.
     static std::string primary_message(const std::exception& error) {
         const std::string_view text = error.what();
-        return detail::printable(text.substr(0, text.find('\n')));
+        return util::printable(text.substr(0, text.find('\n')));
     }
 
     const PostgresOptions options;
     const postgres::Address address{options.url, "url"};
     const PostgresStatements statements{{.schema = options.schema}};
-    detail::Pool<Link> pool{options.pool_size, [this](const auto&) { return connect(); }};
+    spi::Pool<Link> pool{options.pool_size, [this](const auto&) { return connect(); }};
 };
 
 PostgresInbox::PostgresInbox(PostgresOptions options) : parts_{std::make_shared<Parts>(std::move(options))} {}
 
 Handler PostgresInbox::wrap(std::string name, std::function<void(pqxx::dbtransaction&, const Event&)> handle) const {
-    detail::require(detail::is_legal_name(name), "the handler's name " + detail::quote(name), detail::name_rule);
+    util::require(spi::is_legal_name(name), "the handler's name " + util::quote(name), spi::name_rule);
     return [inbox = *this, name = std::move(name), handle = std::move(handle)](const Event& event) {
         inbox.handle(
             name, event.id.text(), [&](pqxx::dbtransaction& transaction) { handle(transaction, event); }, event.stop);

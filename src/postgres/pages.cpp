@@ -3,6 +3,8 @@
 #include "embedded_sql.hpp"
 #include "schema.hpp"
 
+#include <outbox/spi/page_budget.hpp>
+
 #include <algorithm>
 #include <cstdint>
 
@@ -15,7 +17,7 @@ Uuid id_of(std::string_view bytes) {
     return id;
 }
 
-std::optional<std::string_view> take_value(detail::ByteReader& column, std::uint32_t size) {
+std::optional<std::string_view> take_value(util::ByteReader& column, std::uint32_t size) {
     return size == 0 ? std::nullopt : std::optional{column.take(size - 1)};
 }
 
@@ -47,7 +49,7 @@ HeldPage held_page(const Rows& rows, const Budget& budget) {
         if (!row.next_is_null()) page.states.back().due_at = row.time();
         return entry;
     });
-    page.truncated = budget.spent_by(page.entries);
+    spi::cut_to_budget(page, budget);
     return page;
 }
 
@@ -55,7 +57,7 @@ std::optional<std::vector<Entry>> unpack(const Rows& rows, std::size_t size_limi
     std::vector<Entry> entries;
     if (rows.size() == 0) return entries;
     auto row = rows.only();
-    const auto column = [&] { return detail::ByteReader{row.bytes()}; };
+    const auto column = [&] { return util::ByteReader{row.bytes()}; };
     auto positions = column();
     auto ids = column();
     auto times = column();

@@ -4,7 +4,8 @@
 
 #include "values.hpp"
 
-#include <outbox/records.hpp>
+#include <outbox/spi/held.hpp>
+#include <outbox/spi/page.hpp>
 
 #include <cstddef>
 #include <optional>

@@ -2,10 +2,10 @@
 
 #include "embedded_sql.hpp"
 
-#include <outbox/detail/hash.hpp>
+#include <outbox/base/version.hpp>
 #include <outbox/postgres/schema.hpp>
 #include <outbox/postgres/schema_name.hpp>
-#include <outbox/version.hpp>
+#include <outbox/util/hash.hpp>
 
 #include <array>
 
@@ -20,15 +20,15 @@ constexpr std::array migrations{postgres::sql::migrations_1, postgres::sql::migr
 int postgres_schema_version() { return static_cast<int>(migrations.size()); }
 
 std::string postgres_migration_sql(std::string_view schema, int from_version) {
-    detail::require(from_version >= 0 && from_version <= postgres_schema_version(), "from_version",
-                    detail::cat("must be from 0 to ", postgres_schema_version()));
+    util::require(from_version >= 0 && from_version <= postgres_schema_version(), "from_version",
+                  util::cat("must be from 0 to ", postgres_schema_version()));
     const auto pending = std::span{migrations}.subspan(static_cast<std::size_t>(from_version));
-    return postgres::Schema{schema}.render(detail::join(pending, "\n"));
+    return postgres::Schema{schema}.render(util::join(pending, "\n"));
 }
 
 std::string postgres_grants_sql(PostgresRole role, std::string_view grantee, std::string_view schema) {
-    detail::require(!grantee.empty() && grantee.size() <= 63 && grantee.find('\0') == std::string_view::npos,
-                    "role " + detail::quote(grantee), "must be 1 to 63 bytes, without NUL");
+    util::require(!grantee.empty() && grantee.size() <= 63 && grantee.find('\0') == std::string_view::npos,
+                  "role " + util::quote(grantee), "must be 1 to 63 bytes, without NUL");
     namespace sql = postgres::sql;
     std::string grants{role == PostgresRole::writer ? sql::grants_writer : sql::grants_operator};
     if (role == PostgresRole::relay) grants += sql::grants_relay;
@@ -46,7 +46,7 @@ std::string replace_all(std::string text, std::string_view placeholder, std::str
 }
 
 Schema::Schema(std::string_view name)
-    : name_{name}, quoted_{detail::quoted_schema(name)}, channel_{detail::cat("outbox_", detail::stable_hash(name))} {}
+    : name_{name}, quoted_{detail::quoted_schema(name)}, channel_{util::cat("outbox_", util::stable_hash(name))} {}
 
 std::string Schema::render(std::string_view sql) const {
     return replace_all(replace_all(replace_all(std::string{sql}, "@schema@", quoted_), "@name@", name_), "@channel@",
@@ -57,14 +57,14 @@ int Schema::version(Connection& connection, const std::stop_token& stop) const {
     const auto exists = render("SELECT FROM pg_catalog.pg_tables WHERE schemaname = '@name@' AND tablename = 'state'");
     if (connection.script(exists, stop).size() == 0) return 0;
     const auto rows =
-        connection.script(render(detail::cat("SELECT version, oldest_release > '{", detail::join(version_numbers),
-                                             "}', array_to_string(oldest_release, '.') FROM @schema@.state")),
+        connection.script(render(util::cat("SELECT version, oldest_release > '{", util::join(version_numbers),
+                                           "}', array_to_string(oldest_release, '.') FROM @schema@.state")),
                           stop);
     auto row = rows.only();
     const int stored = std::stoi(row.text());
     if (row.text() == "t") {
-        throw ConfigError{detail::cat("schema ", name_, " needs outbox ", row.text(), " or later, and this is ",
-                                      outbox::version, ": upgrade")};
+        throw ConfigError{util::cat("schema ", name_, " needs outbox ", row.text(), " or later, and this is ",
+                                    outbox::version, ": upgrade")};
     }
     return stored;
 }
@@ -74,8 +74,8 @@ void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_t
     const int found = version(connection, stop);
     if (found >= postgres_schema_version()) return;
     if (!may_migrate) {
-        throw ConfigError{detail::cat("schema ", name_, " is at version ", found, " of ", postgres_schema_version(),
-                                      " and migrate is off: run `outboxctl migrate`, or apply its SQL")};
+        throw ConfigError{util::cat("schema ", name_, " is at version ", found, " of ", postgres_schema_version(),
+                                    " and migrate is off: run `outboxctl migrate`, or apply its SQL")};
     }
     // Whoever gets the lock second finds the work done. The timeout frees it if this process freezes.
     connection.script(render("BEGIN ISOLATION LEVEL READ COMMITTED;"
@@ -86,8 +86,8 @@ void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_t
     try {
         connection.script(postgres_migration_sql(name_, locked), stop);
     } catch (const Forbidden& error) {
-        throw StoreError{detail::cat(error.what(), ", so schema ", name_, " stays at version ", locked, " of ",
-                                     postgres_schema_version(), ": run `outboxctl migrate` as its owner")};
+        throw StoreError{util::cat(error.what(), ", so schema ", name_, " stays at version ", locked, " of ",
+                                   postgres_schema_version(), ": run `outboxctl migrate` as its owner")};
     }
     connection.commit(stop);
 }

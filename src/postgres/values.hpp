@@ -2,8 +2,8 @@
 
 // Parameters and results in PostgreSQL's binary format.
 
-#include <outbox/detail/bytes.hpp>
-#include <outbox/time.hpp>
+#include <outbox/base/time.hpp>
+#include <outbox/util/bytes.hpp>
 
 #include <libpq-fe.h>
 
@@ -36,7 +36,7 @@ struct Value {
 
     template <std::integral Number>
     Value(Number number) : type{20} {
-        detail::put_big_endian(bytes, static_cast<std::int64_t>(number));
+        util::put_big_endian(bytes, static_cast<std::int64_t>(number));
     }
 
     /// An array of `project(item)` for each item.
@@ -48,11 +48,11 @@ struct Value {
         all.type = element == 20 ? 1016 : element == 25 ? 1009 : 1001;
         // Dimensions, whether there are NULLs, the element type, the length and the first index.
         for (const auto word : {1U, 0U, element, static_cast<unsigned>(std::ranges::size(items)), 1U}) {
-            detail::put_big_endian(all.bytes, word);
+            util::put_big_endian(all.bytes, word);
         }
         for (const auto& item : items) {
             const Value one{std::invoke(project, item)};
-            detail::put_big_endian(all.bytes, static_cast<std::int32_t>(one.bytes.size()));
+            util::put_big_endian(all.bytes, static_cast<std::int32_t>(one.bytes.size()));
             all.bytes += one.bytes;
         }
         return all;
@@ -90,7 +90,7 @@ public:
     template <std::integral Number = std::int64_t>
     Number number() {
         const auto value = bytes();
-        return value.empty() ? Number{} : static_cast<Number>(detail::ByteReader{value}.big_endian<std::int64_t>());
+        return value.empty() ? Number{} : static_cast<Number>(util::ByteReader{value}.big_endian<std::int64_t>());
     }
 
     Timestamp time() {

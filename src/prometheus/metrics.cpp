@@ -107,7 +107,7 @@ std::vector<prometheus::MetricFamily> PrometheusMetrics::collect(const Outbox& b
     if (snapshot) add_gauges(now, *snapshot);
     // A series that first appears at 1 shows no increase.
     for (const auto* tick : box.scheduler().ticks())
-        parts_->tick_failures.Add({{"tick", detail::printable(tick->name())}});
+        parts_->tick_failures.Add({{"tick", util::printable(tick->name())}});
     for (const auto& route : snapshot ? std::span{snapshot->routes} : std::span<const RouteSnapshot>{}) {
         for (auto* family : {&parts_->delivered, &parts_->retried, &parts_->dead}) family->Add({{"route", route.name}});
         for (auto* family : {&parts_->leases, &parts_->breaker}) family->Add({{"route", route.name}});
@@ -166,7 +166,7 @@ void PrometheusMetrics::on_store_loss() { parts_->losses.Increment(); }
 void PrometheusMetrics::on_durability_violation(const Finding& /*finding*/) { parts_->violations.Increment(); }
 
 void PrometheusMetrics::on_tick_failed(std::string_view tick, std::string_view /*error*/) {
-    parts_->tick_failures.Add({{"tick", detail::printable(tick)}}).Increment();
+    parts_->tick_failures.Add({{"tick", util::printable(tick)}}).Increment();
 }
 
 }  // namespace outbox

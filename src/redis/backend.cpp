@@ -6,9 +6,10 @@
 #include "memory_use.hpp"
 #include "server_checks.hpp"
 
-#include <outbox/detail/current_error.hpp>
-#include <outbox/log.hpp>
 #include <outbox/redis/backend.hpp>
+#include <outbox/spi/logger.hpp>
+#include <outbox/spi/page_budget.hpp>
+#include <outbox/util/current_error.hpp>
 
 #include <algorithm>
 #include <tuple>
@@ -22,11 +23,11 @@ using redis::timeline_text;
 using std::to_string;
 namespace lua = redis::lua;
 
-std::string spaced(const std::vector<ReaderId>& ids) { return ' ' + detail::join(ids, " ") + ' '; }
+std::string spaced(const std::vector<ReaderId>& ids) { return ' ' + util::join(ids, " ") + ' '; }
 
 std::string encoded(const Checkpoint& checkpoint) {
     std::string out;
-    detail::put_checkpoint(out, checkpoint);
+    spi::put_checkpoint(out, checkpoint);
     return out;
 }
 
@@ -45,10 +46,10 @@ bool has_expiring_keys(std::string_view info) {
     return false;
 }
 
-News news_of(std::string_view text) {
-    if (text == "held") return News::held;
-    if (text == "leases") return News::leases;
-    return text == "scheduled" ? News::scheduled : News::log;
+Notification notification_of(std::string_view text) {
+    if (text == "held") return Notification::held;
+    if (text == "leases") return Notification::leases;
+    return text == "scheduled" ? Notification::scheduled : Notification::log;
 }
 
 std::optional<Duration> retention_of(const redis::Value& value) {
@@ -56,8 +57,8 @@ std::optional<Duration> retention_of(const redis::Value& value) {
 }
 
 Checkpoint checkpoint_of(const redis::Value& value) {
-    detail::ByteReader in{value.bytes()};
-    return detail::take_checkpoint(in);
+    util::ByteReader in{value.bytes()};
+    return spi::take_checkpoint(in);
 }
 
 }  // namespace
@@ -89,7 +90,8 @@ struct RedisBackend::Parts {
     }
 
     HeldPage held_page(ReaderId reader, const Budget& budget, RedisWords which, const Stop& stop) {
-        which.insert(which.begin(), {to_string(reader), to_string(budget.messages), to_string(budget.bytes)});
+        which.insert(which.begin(),
+                     {to_string(reader), to_string(budget.messages), to_string(redis::bytes_to_load(budget))});
         const auto reply = run(lua::held_page, which, stop);
         HeldPage page{.memory = reply.memory, .truncated = reply[0].number() == 1};
         for (const auto row : reply[1].items()) {
@@ -99,24 +101,27 @@ struct RedisBackend::Parts {
                                    Timestamp{Duration{row[6].number()}}, Timestamp{Duration{row[7].number()}}});
             if (!row[8].is_nil()) page.states.back().due_at = Timestamp{Duration{row[8].number()}};
         }
+        spi::cut_to_budget(page, budget);
         return page;
     }
 
     /// A subscription can die without an error, so the server has to answer a ping every few seconds.
-    void receive(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
+    void receive(const std::function<void(Notification)>& announce, Logger& logger, const Stop& stop) {
         const auto connection = client.connect(stop);
         connection->call({"SSUBSCRIBE", keys.state()}, stop);
-        if (!trouble->get().empty()) log.info("notifications arrive again");
+        if (!trouble->get().empty()) logger.info("notifications arrive again");
         trouble->set({});
         listening = true;
-        for (const auto news : {News::log, News::held, News::leases, News::scheduled}) announce(news);
+        for (const auto notification :
+             {Notification::log, Notification::held, Notification::leases, Notification::scheduled})
+            announce(notification);
         while (true) {
             auto reply = connection->receive(std::chrono::steady_clock::now() + std::chrono::seconds{2}, stop);
             if (!reply) reply = connection->call({"PING"}, stop);
             const auto kind = (*reply)[0].bytes();
             if (kind == "sunsubscribe") throw StoreError{"Redis: the outbox's slot has moved"};
             if (kind != "smessage") continue;
-            announce(news_of((*reply)[2].bytes()));
+            announce(notification_of((*reply)[2].bytes()));
         }
     }
 
@@ -126,10 +131,10 @@ struct RedisBackend::Parts {
     /// Apart, so that busy relays cannot cost themselves their leases.
     redis::Client heartbeat_client{options, keys.state(), 1};
     std::atomic<bool> listening = false;
-    detail::PerProcess<detail::Guarded<std::string>> trouble;
-    detail::PerProcess<Scripts> scripts;
+    util::PerProcess<util::Guarded<std::string>> trouble;
+    util::PerProcess<Scripts> scripts;
     /// Where the scans of the entries and of the index go on.
-    detail::PerProcess<detail::Guarded<std::array<std::string, 2>>> repair_cursors;
+    util::PerProcess<util::Guarded<std::array<std::string, 2>>> repair_cursors;
 };
 
 RedisBackend::RedisBackend(RedisOptions options) : parts_{std::make_unique<Parts>(std::move(options))} {}
@@ -143,18 +148,18 @@ void RedisBackend::prepare(const Stop& stop) {
     });
 }
 
-void RedisBackend::listen(const std::function<void(News)>& announce, Log& log, const Stop& stop) {
+void RedisBackend::listen(const std::function<void(Notification)>& announce, Logger& logger, const Stop& stop) {
     try {
-        parts_->receive(announce, log, stop);
+        parts_->receive(announce, logger, stop);
     } catch (...) {
-        if (!stop.stop_requested()) parts_->trouble->set(detail::current_error());
+        if (!stop.stop_requested()) parts_->trouble->set(util::current_error());
         parts_->listening = false;
-        announce(News::log);
+        announce(Notification::log);
         throw;
     }
 }
 
-Catalog RedisBackend::catalog(const Stop& stop) {
+Catalog RedisBackend::read_catalog(const Stop& stop) {
     const auto reply = parts_->run(parts_->heartbeat_client, lua::catalog, {}, stop);
     Catalog catalog{reply[0].number(), reply[1].number(16), {}, Duration{reply[4].number()}};
     catalog.retentions = {.log = retention_of(reply[5][0]),
@@ -214,7 +219,7 @@ bool RedisBackend::set_retentions(const Catalog& seen, const Retentions& retenti
     return parts_->run(lua::set_retentions, arguments, stop).number() == 1;
 }
 
-std::vector<Lease> RedisBackend::heartbeat(const Claim& claim, const Stop& stop) {
+std::vector<Lease> RedisBackend::renew_leases(const Claim& claim, const Stop& stop) {
     RedisWords arguments{claim.owner, to_string(claim.ttl.count()), spaced(claim.candidate_for), spaced(claim.hold)};
     for (const auto& [reader, trouble] : claim.troubles)
         arguments.insert(arguments.end(), {to_string(reader), trouble});
@@ -269,7 +274,7 @@ HeldSummary RedisBackend::summarize_held(ReaderId reader, std::size_t lane_limit
     return summary;
 }
 
-std::vector<LaneId> RedisBackend::held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) {
+std::vector<LaneId> RedisBackend::find_held_lanes(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) {
     RedisWords arguments{to_string(reader)};
     for (const auto lane : lanes) arguments.push_back(to_string(lane));
     const auto reply = parts_->run(lua::held, arguments, stop);
@@ -278,15 +283,16 @@ std::vector<LaneId> RedisBackend::held(ReaderId reader, std::span<const LaneId> 
     return found;
 }
 
-HeldPage RedisBackend::due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
+HeldPage RedisBackend::read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
     return parts_->held_page(reader, budget, {"due", std::string{topic}}, stop);
 }
 
-HeldPage RedisBackend::dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
+HeldPage RedisBackend::read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
     return parts_->held_page(reader, budget, {"dead", to_string(after)}, stop);
 }
 
-HeldPage RedisBackend::queued(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) {
+HeldPage RedisBackend::read_held(ReaderId reader, std::optional<Release> after, const Budget& budget,
+                                 const Stop& stop) {
     return parts_->held_page(
         reader, budget,
         after ? RedisWords{"queued", to_string(after->lane), to_string(after->position)} : RedisWords{"queued"}, stop);
@@ -308,14 +314,16 @@ Promotion RedisBackend::promote(const Budget& budget, const Stop& stop) {
     return promotion;
 }
 
-Page RedisBackend::scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) {
+Page RedisBackend::read_scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) {
     const auto reply =
         parts_->run(lua::scheduled_page,
-                    {to_string(budget.messages), to_string(budget.bytes), query.id ? redis::bytes_of(*query.id) : "",
-                     to_string(query.after_due.time_since_epoch().count()), to_string(query.after_position)},
+                    {to_string(budget.messages), to_string(redis::bytes_to_load(budget)),
+                     query.id ? redis::bytes_of(*query.id) : "", to_string(query.after_due.time_since_epoch().count()),
+                     to_string(query.after_position)},
                     stop);
     Page page{.memory = reply.memory, .truncated = reply[0].number() == 1};
     for (const auto row : reply[1].items()) page.entries.push_back(entry_of(row));
+    spi::cut_to_budget(page, budget);
     return page;
 }
 
@@ -325,14 +333,14 @@ std::size_t RedisBackend::unschedule(std::span<const Uuid> ids, const Stop& stop
     return static_cast<std::size_t>(parts_->run(lua::cancel, arguments, stop).number());
 }
 
-StoreStats RedisBackend::stats(const Stop& stop) {
+StoreStats RedisBackend::read_stats(const Stop& stop) {
     const auto reply = parts_->run(lua::stats, {}, stop);
     return {Timestamp{Duration{reply[0].number()}}, reply[1].number(), static_cast<std::uint64_t>(reply[2].number()),
             std::min(static_cast<std::size_t>(reply[3].number()), count_limit)};
 }
 
 /// Redis counts as full at nine tenths of `maxmemory`, since it refuses a large write before it reaches the limit.
-std::optional<std::size_t> RedisBackend::room(const Stop& stop) {
+std::optional<std::size_t> RedisBackend::measure_room(const Stop& stop) {
     const auto reply = parts_->heartbeat_client.use_unconfirmed(
         stop, [&](Connection& connection) { return connection.call({"INFO", "memory", "keyspace"}, stop); });
     const redis::MemoryUse memory{reply};
@@ -373,7 +381,7 @@ std::size_t RedisBackend::repair(const Stop& stop) {
                 const auto name = scan[1][i].bytes();
                 bytes += scan[1][i + 1].bytes().size();
                 const bool damaged = !index && !redis::decode_entry(0, scan[1][i + 1].bytes());
-                arguments.push_back(detail::cat(damaged ? "!" : "", name.substr(0, name.find(':'))));
+                arguments.push_back(util::cat(damaged ? "!" : "", name.substr(0, name.find(':'))));
             }
             mended += static_cast<std::size_t>(parts_->run(lua::mend, arguments, stop).number());
         }
@@ -387,7 +395,7 @@ std::vector<Finding> RedisBackend::check_durability(const Stop& stop) {
         parts_->client.use(stop, [&](Connection& connection) { return redis::durability_findings(connection, stop); }));
 }
 
-std::vector<std::string> RedisBackend::troubles() const {
+std::vector<std::string> RedisBackend::list_troubles() const {
     const auto trouble = parts_->trouble->get();
     return trouble.empty() ? std::vector<std::string>{} : std::vector{"listener: " + trouble};
 }

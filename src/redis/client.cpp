@@ -46,13 +46,13 @@ Client::Client(const RedisOptions& options, std::string key, std::size_t pool_si
              options.timeout / 5,
              holds == Holds::store ? RedisWords{"EVAL", draining_script(lua::mark), "1", key_} : RedisWords{"PING"}},
       pool_{pool_size, [this](const auto& stop) { return connect(stop); }} {
-    detail::require(options.pool_size >= 1, "pool_size", "must be at least 1");
-    detail::require_duration(options.fallback_poll, "fallback_poll");
-    detail::require_duration(options.connect_timeout, "connect_timeout");
-    detail::require_duration(options.timeout, "timeout");
+    util::require(options.pool_size >= 1, "pool_size", "must be at least 1");
+    util::require_duration(options.fallback_poll, "fallback_poll");
+    util::require_duration(options.connect_timeout, "connect_timeout");
+    util::require_duration(options.timeout, "timeout");
     const auto& [ca_file, certificate_file, key_file, server_name] = options.tls;
-    detail::require(url_.tls || (ca_file + certificate_file + key_file + server_name).empty(), "tls",
-                    "is set, but url starts with redis:// and not rediss://");
+    util::require(url_.tls || (ca_file + certificate_file + key_file + server_name).empty(), "tls",
+                  "is set, but url starts with redis:// and not rediss://");
     if (url_.tls) tls_.emplace(options.tls);
 }
 
@@ -150,7 +150,7 @@ std::unique_ptr<Connection> Client::connect_through(std::unique_ptr<Connection> 
         connection->slot = slot;
     }
     if (connection->call({"INFO", "replication"}, stop).info("role") != "master") {
-        throw StoreError{detail::cat("Redis at ", connection->endpoint().text(), " is a replica")};
+        throw StoreError{util::cat("Redis at ", connection->endpoint().text(), " is a replica")};
     }
     connection->timeout = options_.timeout;
     return connection;

@@ -2,9 +2,9 @@
 
 #include "failover_guard.hpp"
 
-#include <outbox/detail/guarded.hpp>
-#include <outbox/detail/pool.hpp>
 #include <outbox/redis/options.hpp>
+#include <outbox/spi/pool.hpp>
+#include <outbox/util/guarded.hpp>
 
 #include <map>
 #include <memory>
@@ -96,12 +96,12 @@ private:
     const std::string key_;
     std::optional<TlsContext> tls_;
     /// The nodes of the Cluster as last seen. The last to work comes first.
-    detail::PerProcess<detail::Guarded<std::vector<Endpoint>>> known_;
+    util::PerProcess<util::Guarded<std::vector<Endpoint>>> known_;
     /// For each host and port with several addresses, the last that worked.
-    detail::PerProcess<detail::Guarded<std::map<std::string, std::string>>> addresses_;
+    util::PerProcess<util::Guarded<std::map<std::string, std::string>>> addresses_;
     Sentinels sentinels_;
     FailoverGuard guard_;
-    detail::Pool<Connection> pool_;
+    spi::Pool<Connection> pool_;
 };
 
 }  // namespace outbox::redis

@@ -15,7 +15,7 @@ namespace lua = redis::lua;
 
 /// Where the deadlines of a name and scope start in the index of names. The length keeps one id from starting another.
 std::string place_of(std::string_view name, std::string_view topic, std::string_view key) {
-    return detail::cat(name, " ", topic, " ", key.size(), ":", key);
+    return util::cat(name, " ", topic, " ", key.size(), ":", key);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ RedisCommands::RedisCommands(const std::string& prefix, const RedisEnqueueOption
       // While a slot moves, a command is served only if all the keys that it names exist.
       deduplicating_{call(lua::admit, {std::to_string(options.dedup_window.count())}, 5)},
       scheduling_{call(lua::admit, {deduplicating_.back()})} {
-    detail::require_duration(options.dedup_window, "dedup_window");
+    util::require_duration(options.dedup_window, "dedup_window");
 }
 
 RedisCommand RedisCommands::enqueue_many(std::span<const Message> messages) const {
@@ -51,8 +51,8 @@ RedisCommand RedisCommands::schedule_many(std::span<const Deadline> deadlines) c
 RedisCommand RedisCommands::cancel(const Uuid& id) const { return {call(lua::cancel, {redis::bytes_of(id)})}; }
 
 RedisCommand RedisCommands::cancel_all(const std::string& name, const std::optional<Scope>& scope) const {
-    detail::validate_deadline(name, scope);
-    return {call(lua::cancel_all, {scope ? place_of(name, detail::topic_of(*scope), scope->id) : name})};
+    spi::validate_deadline(name, scope);
+    return {call(lua::cancel_all, {scope ? place_of(name, spi::topic_of(*scope), scope->id) : name})};
 }
 
 RedisCommand RedisCommands::reschedule(const Uuid& id, const Due& due) const {
@@ -70,7 +70,7 @@ RedisCommand RedisCommands::batch(std::span<const Message> messages) const {
     for (std::size_t i = 0; i < messages.size(); ++i) {
         const auto& message = messages[i];
         if (!plain) {
-            const auto name = detail::deadline_name_of(message);
+            const auto name = spi::deadline_name_of(message);
             words.push_back(message.dedup_key ? message.topic + ' ' + *message.dedup_key : "");
             words.push_back(message.due ? message.due->text() : "");
             words.push_back(name.empty() ? "" : place_of(name, message.topic, message.key.value()) + ' ');

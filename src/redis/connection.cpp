@@ -1,8 +1,8 @@
 #include "connection.hpp"
 
-#include <outbox/backoff.hpp>
-#include <outbox/clock.hpp>
-#include <outbox/detail/entropy.hpp>
+#include <outbox/base/clock.hpp>
+#include <outbox/service/backoff.hpp>
+#include <outbox/util/entropy.hpp>
 
 #include <algorithm>
 #include <array>
@@ -28,7 +28,7 @@ void pause(int failures, const std::stop_token& stop) {
     constexpr Backoff pace{.first = std::chrono::milliseconds{2}, .cap = std::chrono::milliseconds{250}, .jitter = 0.8};
     Signal stopped;
     const std::stop_callback wake{stop, [&] { stopped.raise(); }};
-    stopped.wait_until(std::chrono::steady_clock::now() + pace.delay(failures, detail::random_number()));
+    stopped.wait_until(std::chrono::steady_clock::now() + pace.delay(failures, util::random_number()));
     if (stop.stop_requested()) throw StoreError{"interrupted by a stop"};
 }
 
@@ -53,7 +53,7 @@ std::vector<Reply> Connection::run(std::span<const RedisWords> commands, const s
     std::vector<Reply> replies;
     for (const bool keep : wanted) {
         auto reply = receive(std::chrono::steady_clock::now() + timeout, stop);
-        if (!reply) throw StoreError{detail::cat("Redis at ", endpoint_.text(), " did not answer within the timeout")};
+        if (!reply) throw StoreError{util::cat("Redis at ", endpoint_.text(), " did not answer within the timeout")};
         if (keep) replies.push_back(std::move(*reply));
     }
     for (std::size_t i = 0; i < replies.size(); ++i) {
@@ -65,7 +65,7 @@ std::vector<Reply> Connection::run(std::span<const RedisWords> commands, const s
 
 void Connection::check_redirection(const Reply& reply) const {
     const auto text = reply.bytes();
-    const auto what = "Redis: " + detail::printable(text);
+    const auto what = "Redis: " + util::printable(text);
     if (slot && (text.starts_with("MOVED ") || text.starts_with("ASK "))) {
         const auto rest = text.substr(text.find(' ') + 1);
         if (number_in<std::int64_t>(rest.substr(0, rest.find(' '))) != slot) {
@@ -82,7 +82,7 @@ void Connection::check_redirection(const Reply& reply) const {
     constexpr std::array passing{"READONLY", "MASTERDOWN", "LOADING", "CLUSTERDOWN", "TRYAGAIN", "BUSY ", "NOREPLICAS"};
     const auto starts = [&](std::string_view code) {
         return text.starts_with(code) ||
-               text.starts_with(detail::cat("EXECABORT Transaction discarded because of: ", code));
+               text.starts_with(util::cat("EXECABORT Transaction discarded because of: ", code));
     };
     if (std::ranges::any_of(passing, starts)) throw TryAgain{what};
 }
@@ -110,8 +110,8 @@ std::optional<Reply> Connection::receive(Cutoff deadline, const std::stop_token&
     while (true) {
         void* reply = nullptr;
         if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) {
-            throw StoreError{detail::cat(endpoint_.text(),
-                                         " does not speak Redis's protocol: ", detail::printable(reader_->errstr))};
+            throw StoreError{
+                util::cat(endpoint_.text(), " does not speak Redis's protocol: ", util::printable(reader_->errstr))};
         }
         if (reply != nullptr) return Reply{reply};
         const auto size = transport_->read(buffer_, deadline, stop);

@@ -2,8 +2,8 @@
 
 #include "sentinels.hpp"
 
-#include <outbox/detail/guarded.hpp>
-#include <outbox/detail/per_process.hpp>
+#include <outbox/util/guarded.hpp>
+#include <outbox/util/per_process.hpp>
 
 namespace outbox::redis {
 
@@ -70,8 +70,8 @@ private:
     AskSentinels ask_;
     Duration patience_;
     RedisWords mark_;
-    detail::PerProcess<detail::Guarded<Baseline>> baseline_;
-    detail::PerProcess<detail::Guarded<Recent>> recent_;
+    util::PerProcess<util::Guarded<Baseline>> baseline_;
+    util::PerProcess<util::Guarded<Recent>> recent_;
     /// When to ask again, if a replica that the Sentinels know is not keeping up.
     std::atomic<Cutoff> ask_at_{};
 };

@@ -2,9 +2,9 @@
 
 // The keys and stored forms that docs/formats.md describes.
 
-#include <outbox/detail/codec.hpp>
-#include <outbox/detail/require.hpp>
-#include <outbox/records.hpp>
+#include <outbox/spi/codec.hpp>
+#include <outbox/spi/reader.hpp>
+#include <outbox/util/require.hpp>
 
 #include <bit>
 #include <optional>
@@ -27,12 +27,12 @@ inline std::string tagged(const std::string& name) { return has_hash_tag(name) ?
 struct Keys {
     /// Throws `ConfigError`.
     explicit Keys(const std::string& prefix) {
-        detail::require(has_hash_tag(prefix) || (!prefix.empty() && prefix.find_first_of("{}") == std::string::npos),
-                        "prefix", "must be a name such as outbox, or hold a hash tag as {shop}:outbox does");
+        util::require(has_hash_tag(prefix) || (!prefix.empty() && prefix.find_first_of("{}") == std::string::npos),
+                      "prefix", "must be a name such as outbox, or hold a hash tag as {shop}:outbox does");
         // In the order that the scripts take them.
         for (const auto* name : {"state", "log", "entries", "dedup", "dedup_expiry", "held", "attempts", "queues",
                                  "heads", "lanes", "dead", "scheduled", "timers", "timer_of", "deadlines"}) {
-            all.push_back(detail::cat(tagged(prefix), ":", name));
+            all.push_back(util::cat(tagged(prefix), ":", name));
         }
     }
 
@@ -55,7 +55,7 @@ inline std::string encode_entry(const Uuid& id, const Message& message) {
     out += static_cast<char>(message.topic.size());
     out += message.topic;
     for (const auto* part : {&message.key, &message.payload}) {
-        detail::put_varint(out, *part ? (*part)->size() + 1 : 0);
+        util::put_varint(out, *part ? (*part)->size() + 1 : 0);
         if (*part) out += **part;
     }
     encode_headers(message.headers, out);
@@ -65,7 +65,7 @@ inline std::string encode_entry(const Uuid& id, const Message& message) {
 /// Absent if even the topic and key cannot be made out. Damage further on shows in the headers.
 inline std::optional<Entry> decode_entry(Position position, std::string_view bytes) {
     Entry entry{.position = position};
-    detail::ByteReader in{bytes};
+    util::ByteReader in{bytes};
     const auto part = [&] {
         const auto size = in.varint();
         return size == 0 ? std::nullopt : std::optional{in.take(size - 1)};
@@ -93,20 +93,20 @@ inline std::string encode_reader(const Reader& reader) {
     std::string out;
     for (const std::int64_t number :
          std::initializer_list<std::int64_t>{reader.id, reader.generation, reader.partition, reader.partitions}) {
-        detail::put_varint(out, static_cast<std::uint64_t>(number));
+        util::put_varint(out, static_cast<std::uint64_t>(number));
     }
-    detail::put_sized(out, reader.route);
-    detail::put_sized(out, reader.kind);
+    util::put_sized(out, reader.route);
+    util::put_sized(out, reader.kind);
     for (const auto* patterns : {&reader.patterns, &reader.excluded}) {
-        detail::put_varint(out, patterns->size());
-        for (const auto& pattern : *patterns) detail::put_sized(out, pattern);
+        util::put_varint(out, patterns->size());
+        for (const auto& pattern : *patterns) util::put_sized(out, pattern);
     }
     return out;
 }
 
 /// Throws `FormatError`.
 inline Reader decode_reader(std::string_view bytes) {
-    detail::ByteReader in{bytes};
+    util::ByteReader in{bytes};
     Reader reader{.id = static_cast<ReaderId>(in.varint())};
     for (auto* number : {&reader.generation, &reader.partition, &reader.partitions})
         *number = static_cast<int>(in.varint());

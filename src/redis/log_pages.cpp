@@ -1,5 +1,7 @@
 #include "log_pages.hpp"
 
+#include <outbox/spi/page_budget.hpp>
+
 #include <algorithm>
 #include <deque>
 #include <utility>
@@ -21,7 +23,7 @@ constexpr std::size_t server_digits = 8;
 class PageReader {
 public:
     PageReader(Connection& connection, const Keys& keys, const Budget& budget, const std::stop_token& stop)
-        : connection_{connection}, keys_{keys}, budget_{budget}, stop_{stop} {}
+        : connection_{connection}, keys_{keys}, meter_{budget}, stop_{stop} {}
 
     Page read(const Cursor& cursor) {
         for (auto rest = cursor.remaining(); !rest.empty() && !page_.truncated;) {
@@ -49,8 +51,8 @@ private:
         for (const auto& reply : replies) reply.checked();
         // As timeline() in prelude.lua puts it together.
         const auto& origin = replies[replies.size() - 3];
-        const auto digits = detail::cat(replies.back().info("master_replid").substr(0, server_digits),
-                                        origin.is_nil() ? "0000000" : origin.bytes());
+        const auto digits = util::cat(replies.back().info("master_replid").substr(0, server_digits),
+                                      origin.is_nil() ? "0000000" : origin.bytes());
         const auto timeline = number_in<Timeline>(digits, 16).value_or(0);
         if (replies.back().info("role") != "master" || (page_.timeline != 0 && page_.timeline != timeline)) {
             throw TryAgain{"Redis: the server is no longer the primary, or was emptied"};
@@ -63,7 +65,7 @@ private:
 
     /// The next slots of `wanted`, and the position up to which there are no others.
     std::pair<std::vector<Slot>, Position> find(const Ranges& wanted) {
-        const auto room = static_cast<Position>(budget_.messages - page_.entries.size());
+        const auto room = static_cast<Position>(meter_.left().messages);
         std::vector<RedisWords> commands;
         Position covered = 0;
         for (auto range = wanted.begin(); range != wanted.end() && covered < room; ++range) {
@@ -97,39 +99,37 @@ private:
     /// Fetches as many as the budget has room for, and says how many.
     std::size_t fetch(std::span<const Slot> slots) {
         RedisWords command{"HMGET", keys_.entries()};
-        const auto room = budget_.bodies ? budget_.bytes - bytes_ : Budget{}.bytes;
+        const auto room = bytes_to_load(meter_.left());
         std::size_t count = 0;
         for (std::size_t size = 0; count < slots.size() && size < room; size += slots[count++].size) {
             command.push_back(std::to_string(slots[count].position));
         }
         const auto bodies = run({std::move(command)}).front();
-        if (budget_.bodies) memory_->replies.push_back(bodies);
+        if (meter_.left().bodies) memory_->replies.push_back(bodies);
         for (std::size_t i = 0; i < count && !page_.truncated; ++i) {
             if (bodies[i].is_nil()) continue;
             auto entry = decode_entry(slots[i].position, bodies[i].bytes())
                              .value_or(Entry{.position = slots[i].position, .headers = "?"});
-            if (!budget_.bodies) keep_head(entry);
+            meter_.count(entry);
+            if (!meter_.left().bodies) copy_topic_and_key(entry);
             page_.entries.push_back(entry);
-            bytes_ += entry.size();
-            page_.truncated = page_.entries.size() >= budget_.messages || bytes_ >= budget_.bytes;
+            page_.truncated = meter_.spent();
         }
         return count;
     }
 
-    void keep_head(Entry& entry) {
-        const std::string_view copy = memory_->copies.emplace_back(detail::cat(entry.topic, entry.key.value_or("")));
+    /// So that the reply, with its bodies, can be freed.
+    void copy_topic_and_key(Entry& entry) {
+        const std::string_view copy = memory_->copies.emplace_back(util::cat(entry.topic, entry.key.value_or("")));
         if (entry.key) entry.key = copy.substr(entry.topic.size());
         entry.topic = copy.substr(0, entry.topic.size());
-        entry.payload.reset();
-        entry.headers = {};
     }
 
     Connection& connection_;
     const Keys& keys_;
-    const Budget& budget_;
+    spi::BudgetMeter meter_;
     const std::stop_token& stop_;
     Page page_;
-    std::size_t bytes_ = 0;
     std::shared_ptr<Memory> memory_ = std::make_shared<Memory>();
 };
 
@@ -137,8 +137,7 @@ private:
 
 std::string timeline_text(Timeline timeline) {
     std::string text;
-    for (int shift = 56; shift >= 0; shift -= 8)
-        detail::append_hex(text, static_cast<unsigned char>(timeline >> shift));
+    for (int shift = 56; shift >= 0; shift -= 8) util::append_hex(text, static_cast<unsigned char>(timeline >> shift));
     return text.substr(1);
 }
 

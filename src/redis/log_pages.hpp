@@ -5,6 +5,9 @@
 
 namespace outbox::redis {
 
+/// How many bytes of entries to load for a page. Redis loads an entry whole, even if only its key is wanted.
+inline std::size_t bytes_to_load(const Budget& budget) { return budget.bodies ? budget.bytes : Budget{}.bytes; }
+
 /// The start of the server's replication id, which changes with a restart and with a promotion.
 std::string timeline_text(Timeline timeline);
 

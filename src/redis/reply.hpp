@@ -2,7 +2,7 @@
 
 #include "url.hpp"
 
-#include <outbox/error.hpp>
+#include <outbox/base/error.hpp>
 
 #include <hiredis/hiredis.h>
 
@@ -79,7 +79,7 @@ struct Reply : Value {
 
     /// Throws `StoreError` if it is an error. Redis quotes the arguments of an unknown command, so those are cut off.
     const Reply& checked() const {
-        if (is_error()) throw StoreError{"Redis: " + detail::printable(bytes().substr(0, bytes().find(", with args")))};
+        if (is_error()) throw StoreError{"Redis: " + util::printable(bytes().substr(0, bytes().find(", with args")))};
         return *this;
     }
 

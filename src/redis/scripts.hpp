@@ -4,7 +4,7 @@
 
 #include "embedded_lua.hpp"
 
-#include <outbox/detail/text.hpp>
+#include <outbox/util/text.hpp>
 
 #include <algorithm>
 #include <ranges>
@@ -28,14 +28,14 @@ inline std::string compact(std::string_view script) {
 
 /// With no flags, a full Redis refuses the whole MULTI that the script is in.
 inline std::string writer_script(std::string_view start, std::string_view body = {}) {
-    return detail::cat("#!lua\n", compact(start), compact(body));
+    return util::cat("#!lua\n", compact(start), compact(body));
 }
 
 /// These must run when memory is full, or it would never empty.
 inline std::string draining_script(std::string_view body) { return "#!lua flags=allow-oom\n" + compact(body); }
 
 inline std::string backend_script(std::string_view body) {
-    return draining_script(detail::cat(lua::base, lua::prelude, body));
+    return draining_script(util::cat(lua::base, lua::prelude, body));
 }
 
 }  // namespace outbox::redis

@@ -1,6 +1,6 @@
 #include "sentinels.hpp"
 
-#include <outbox/backoff.hpp>
+#include <outbox/service/backoff.hpp>
 
 #include <array>
 #include <condition_variable>
@@ -31,9 +31,9 @@ std::vector<Finding> blind_spots(const std::vector<SentinelView>& views) {
     }
     if (views.size() >= known) return {};
     return {{"sentinel",
-             detail::cat("only ", views.size(), " of ", known,
-                         " Sentinels answer, so a failover that another leads could lose acknowledged writes: name "
-                         "each in url, at an address that this service can reach"),
+             util::cat("only ", views.size(), " of ", known,
+                       " Sentinels answer, so a failover that another leads could lose acknowledged writes: name "
+                       "each in url, at an address that this service can reach"),
              false}};
 }
 
@@ -45,7 +45,7 @@ SentinelView ask_sentinel(Connection& sentinel, const std::string& name, const s
         {{"SENTINEL", "MASTER", name}, {"SENTINEL", "GET-MASTER-ADDR-BY-NAME", name}, {"SENTINEL", "SENTINELS", name}}};
     const auto replies = sentinel.run(commands, stop);
     const auto& address = replies[1].checked();
-    if (address.is_nil()) throw StoreError{"Redis: the Sentinel knows no primary " + detail::quote(name)};
+    if (address.is_nil()) throw StoreError{"Redis: the Sentinel knows no primary " + util::quote(name)};
     SentinelView view;
     view.primary = {address[0].text(), static_cast<int>(address[1].number())};
     if (!replies[0].is_forbidden()) {

@@ -2,9 +2,9 @@
 
 #include "connection.hpp"
 
-#include <outbox/detail/guarded.hpp>
-#include <outbox/detail/per_process.hpp>
-#include <outbox/records.hpp>
+#include <outbox/spi/finding.hpp>
+#include <outbox/util/guarded.hpp>
+#include <outbox/util/per_process.hpp>
 
 #include <functional>
 
@@ -55,8 +55,8 @@ private:
 
     std::vector<Endpoint> seeds_;
     Duration grace_;
-    detail::PerProcess<detail::Guarded<Silences>> silences_;
-    detail::PerProcess<detail::Guarded<std::vector<Finding>>> findings_;
+    util::PerProcess<util::Guarded<Silences>> silences_;
+    util::PerProcess<util::Guarded<std::vector<Finding>>> findings_;
 };
 
 }  // namespace outbox::redis

@@ -3,7 +3,7 @@
 #include "connection.hpp"
 #include "layout.hpp"
 
-#include <outbox/version.hpp>
+#include <outbox/base/version.hpp>
 
 #include <array>
 #include <vector>
@@ -19,8 +19,8 @@ inline void check_compatibility(Connection& connection, const Keys& keys, const 
     // Absent until a release writes something that older ones cannot read.
     const auto needed = connection.call({"HGET", keys.state(), "oldest_format"}, stop);
     if (!needed.is_nil() && needed.number() > format) {
-        throw ConfigError{detail::cat("the outbox in Redis is in format ", needed.number(), ", which outbox ", version,
-                                      " cannot read: upgrade")};
+        throw ConfigError{util::cat("the outbox in Redis is in format ", needed.number(), ", which outbox ", version,
+                                    " cannot read: upgrade")};
     }
 }
 
@@ -34,7 +34,7 @@ inline std::vector<Finding> durability_findings(Connection& connection, const st
     const auto expect = [&](const char* check, std::string_view value, bool good, std::string_view wrong) {
         if (value.empty()) {
             findings.push_back(
-                {check, detail::cat("Redis does not say how ", check, " is set: make sure of it yourself"), false});
+                {check, util::cat("Redis does not say how ", check, " is set: make sure of it yourself"), false});
         } else if (!good) {
             findings.push_back({check, std::string{wrong}});
         }

@@ -3,7 +3,7 @@
 #include "stream_entry.hpp"
 #include "stream_keys.hpp"
 
-#include <outbox/detail/entropy.hpp>
+#include <outbox/util/entropy.hpp>
 
 #include <algorithm>
 #include <array>
@@ -19,7 +19,7 @@ constexpr std::ptrdiff_t words_before_fields = 3;
 Refusal refusal_in(const Value& reply) {
     if (!reply.is_error()) return std::nullopt;
     const auto text = reply.bytes();
-    if (text.starts_with("OOM") || text.starts_with("MISCONF")) throw StoreError{"Redis: " + detail::printable(text)};
+    if (text.starts_with("OOM") || text.starts_with("MISCONF")) throw StoreError{"Redis: " + util::printable(text)};
     return reply.text();
 }
 
@@ -36,11 +36,11 @@ Reply commit(Connection& connection, const StreamBatch& batch, const std::stop_t
 }
 
 std::string missing_rights(const Value& denial, const std::string& stream) {
-    return detail::cat("stream ", detail::quote(stream), " has no fence, since for that the Redis user needs ~", stream,
-                       " ~", fences_key(stream),
-                       " +evalsha +eval +script|load +time +hget +hgetall +hset +hdel +xadd +watch +unwatch +exists; "
-                       "grant them, or accept the risk of a late duplicate with \"fencing\" in waive: ",
-                       detail::printable(denial.bytes()));
+    return util::cat("stream ", util::quote(stream), " has no fence, since for that the Redis user needs ~", stream,
+                     " ~", fences_key(stream),
+                     " +evalsha +eval +script|load +time +hget +hgetall +hset +hdel +xadd +watch +unwatch +exists; "
+                     "grant them, or accept the risk of a late duplicate with \"fencing\" in waive: ",
+                     util::printable(denial.bytes()));
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ Refusal FencedAdder::add(Connection& connection, const StreamBatch& batch, const
     // If this is refused too, the fence may not have been the trouble.
     if (refusal || lack.empty()) return refusal;
     unfenced_until_[batch.stream] = now + std::chrono::minutes{1};
-    if (log_ != nullptr) log_->warn("fencing", lack);
+    if (logger_ != nullptr) logger_->warn("fencing", lack);
     return std::nullopt;
 }
 
@@ -83,7 +83,7 @@ Reply FencedAdder::add_fenced(Connection& connection, const StreamBatch& batch, 
     for (int tries = 0; tries < 5; ++tries, token.clear()) {
         if (token.empty()) {
             check_lease();
-            const auto arguments = [this] { return RedisWords{reader_, std::to_string(detail::random_number())}; };
+            const auto arguments = [this] { return RedisWords{reader_, std::to_string(util::random_number())}; };
             auto issued = run(connection, scripts_.token, {&key, 1}, arguments, stop);
             if (issued.is_error()) return issued;
             token = issued.text();
@@ -95,8 +95,8 @@ Reply FencedAdder::add_fenced(Connection& connection, const StreamBatch& batch, 
         tokens_[key] = token;
         return *reply;
     }
-    throw StoreError{detail::cat("Redis: another relay keeps fencing this one from stream ",
-                                 detail::quote(batch.stream), ": check that no copy of this store is relayed too")};
+    throw StoreError{util::cat("Redis: another relay keeps fencing this one from stream ", util::quote(batch.stream),
+                               ": check that no copy of this store is relayed too")};
 }
 
 Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, const std::string& stream,

@@ -6,9 +6,9 @@
 #include "memory_allowance.hpp"
 #include "scripts.hpp"
 
-#include <outbox/log.hpp>
-#include <outbox/reader.hpp>
 #include <outbox/redis/stream_fields.hpp>
+#include <outbox/spi/logger.hpp>
+#include <outbox/spi/reader.hpp>
 
 #include <functional>
 
@@ -52,14 +52,14 @@ Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, con
 /// land behind them. For one thread at a time.
 class FencedAdder {
 public:
-    /// `log` may be null.
+    /// `logger` may be null.
     FencedAdder(const FenceScripts& scripts, ReaderId reader, std::function<bool()> holds_lease,
-                Timeline store_timeline, Log* log)
+                Timeline store_timeline, Logger* logger)
         : scripts_{scripts},
           reader_{std::to_string(reader)},
           holds_lease_{std::move(holds_lease)},
           allowance_{store_timeline},
-          log_{log} {}
+          logger_{logger} {}
 
     /// As `add_unfenced`. Throws `StoreError` once the lease is gone. If the user may not fence, it adds with no
     /// fence, and logs the missing rights.
@@ -81,7 +81,7 @@ private:
     std::string reader_;
     std::function<bool()> holds_lease_;
     MemoryAllowance allowance_;
-    Log* log_;
+    Logger* logger_;
     /// For streams that the user may not fence, when to try again.
     std::map<std::string, Cutoff> unfenced_until_;
     /// By the key of their fences. Only those under which every request has been answered.

@@ -52,7 +52,7 @@ private:
 
     const RedisOptions options_;
     Client any_;
-    detail::PerProcess<Directory> directory_;
+    util::PerProcess<Directory> directory_;
 };
 
 }  // namespace outbox::redis

@@ -1,18 +1,23 @@
 #include "stream_reader.hpp"
 
+#include <outbox/delivery/breaker_watch.hpp>
+
 #include <list>
 
 namespace outbox {
 
 struct RedisStreamConsumer::Parts {
-    Parts(RedisOptions redis, StreamConsumerOptions options, std::shared_ptr<Handlers> target)
-        : group{std::move(redis), std::move(options)}, handlers{std::move(target)} {
-        detail::require(handlers != nullptr, "handlers", "must not be null");
+    Parts(RedisOptions redis, StreamConsumerOptions chosen, std::shared_ptr<Handlers> target)
+        : group{std::move(redis), std::move(chosen)}, handlers{std::move(target)} {
+        util::require(handlers != nullptr, "handlers", "must not be null");
     }
 
     redis::StreamGroup group;
+    const StreamConsumerOptions& options = group.options;
     std::shared_ptr<Handlers> handlers;
-    Log log{group.options.logger ? group.options.logger : default_logger(), std::make_shared<Clock>()};
+    Logger logger{options.logger, options.clock};
+    const spi::Reporting reporting{.clock = *options.clock, .logger = logger, .observer = *options.observer};
+    const spi::BreakerWatch watch{options.breaker, reporting, "group", options.group};
     redis::StreamTally tally;
     /// Held for the whole of a start or a stop.
     std::mutex lifecycle;
@@ -35,29 +40,28 @@ void RedisStreamConsumer::start(const std::stop_token& cancelled) {
     const std::scoped_lock starting{parts.lifecycle};
     if (parts.running) return;
     std::map<const redis::Client*, std::vector<std::string>> together;
-    for (const auto& stream : parts.group.options.streams) {
-        parts.group.create(stream, parts.group.options.start_from, cancelled);
+    for (const auto& stream : parts.options.streams) {
+        parts.group.create(stream, parts.options.start_from, cancelled);
         try {
             parts.group.store_retention(stream, cancelled);
         } catch (const StoreError& error) {
-            parts.log.error("group " + parts.group.options.group + " cannot store its retention yet", error.what());
+            parts.logger.error("group " + parts.options.group + " cannot store its retention yet", error.what());
         }
         together[&parts.group.clients.of(stream, cancelled)].push_back(stream);
     }
     const std::scoped_lock lock{parts.mutex};
     parts.readers.clear();
     for (auto& [client, streams] : together)
-        parts.readers.emplace_back(parts.group, std::move(streams), *parts.handlers, parts.log, parts.tally);
+        parts.readers.emplace_back(parts.group, std::move(streams), *parts.handlers, parts.reporting, parts.tally);
     parts.running = true;
-    parts.log.info(
-        detail::cat("consumer ", parts.group.options.consumer, " of group ", parts.group.options.group, " started"));
+    parts.logger.info(util::cat("consumer ", parts.options.consumer, " of group ", parts.options.group, " started"));
 }
 
 bool RedisStreamConsumer::stop(Cutoff deadline) {
     const std::scoped_lock stopping{parts_->lifecycle};
     parts_->running = false;
-    const auto now = std::chrono::steady_clock::now();
-    for (auto& reader : parts_->readers) reader.wind_down(now + (deadline - now) / 2);
+    const auto left = std::chrono::duration_cast<Duration>(deadline - std::chrono::steady_clock::now());
+    for (auto& reader : parts_->readers) reader.wind_down(parts_->options.clock->now() + left / 2);
     return std::ranges::all_of(parts_->readers, [&](const auto& reader) { return reader.wait_until(deadline); });
 }
 
@@ -69,6 +73,8 @@ Health RedisStreamConsumer::health() const {
         const auto part = reader.health();
         for (const auto& reason : part.reasons) health.report(part.status, reason);
     }
+    if (parts_->options.breaker->state() == BreakerState::open)
+        spi::degrade(health, "group ", parts_->options.group, ": breaker open");
     return health;
 }
 
@@ -76,7 +82,7 @@ StreamCounts RedisStreamConsumer::counts() const { return parts_->tally.get(); }
 
 std::vector<PoisonEntry> RedisStreamConsumer::poison(std::size_t limit) const {
     std::vector<PoisonEntry> all;
-    for (const auto& stream : parts_->group.options.streams) {
+    for (const auto& stream : parts_->options.streams) {
         if (all.size() < limit)
             std::ranges::move(parts_->group.poison(stream, limit - all.size()), std::back_inserter(all));
     }

@@ -5,9 +5,9 @@
 #include <utility>
 #include "url.hpp"
 
-#include <outbox/entry.hpp>
 #include <outbox/redis/command.hpp>
 #include <outbox/redis/stream_fields.hpp>
+#include <outbox/spi/entry.hpp>
 
 #include <deque>
 
@@ -31,7 +31,7 @@ struct StreamId {
                 number_in<std::uint64_t>(text.substr(dash + 1)).value_or(0)};
     }
 
-    [[nodiscard]] std::string text() const { return detail::cat(milliseconds, "-", sequence); }
+    [[nodiscard]] std::string text() const { return util::cat(milliseconds, "-", sequence); }
 
     /// Other programs may choose ids that are no times.
     [[nodiscard]] Timestamp time() const {
@@ -50,20 +50,20 @@ inline void append_fields(RedisWords& words, const Entry& entry, std::string_vie
     if (entry.key) add(fields.key, *entry.key);
     if (entry.payload) add(fields.body, *entry.payload);
     for_each_header(entry.headers, [&](std::string_view name, std::optional<std::string_view> value) {
-        if (!value) return add(detail::cat(absent_field, name), "");
+        if (!value) return add(util::cat(absent_field, name), "");
         if (name == "type") return add(fields.type, *value);
         const bool taken =
             name == fields.body || name == fields.key || name == fields.type || name.starts_with(reserved_prefix);
-        add(detail::cat(taken ? escaped_field : "", name), *value);
+        add(util::cat(taken ? escaped_field : "", name), *value);
     });
 }
 
 /// The id of another program's entry: a version 8 UUID from its stream and its place there, the same on every read.
 inline Uuid derived_id(std::string_view stream, StreamId place) {
     std::string bytes;
-    detail::put_big_endian(bytes, place.milliseconds << 16U | (detail::stable_hash(stream) & 0xfffU) | 0x8000U);
-    const auto rest = detail::stable_hash(stream, place.milliseconds >> 48U) + place.sequence;
-    detail::put_big_endian(bytes, rest << 2U >> 2U | std::uint64_t{1} << 63U);
+    util::put_big_endian(bytes, place.milliseconds << 16U | (util::stable_hash(stream) & 0xfffU) | 0x8000U);
+    const auto rest = util::stable_hash(stream, place.milliseconds >> 48U) + place.sequence;
+    util::put_big_endian(bytes, rest << 2U >> 2U | std::uint64_t{1} << 63U);
     Uuid id;
     std::ranges::copy(bytes, id.bytes.begin());
     return id;
@@ -81,7 +81,7 @@ inline Entry read_fields(std::span<const std::string_view> parts, std::string_vi
         const auto name = parts[i];
         const auto value = parts[i + 1];
         const auto once = [&](std::optional<std::string_view>& part) {
-            if (std::exchange(part, value)) throw FormatError{"it has the field " + detail::quote(name) + " twice"};
+            if (std::exchange(part, value)) throw FormatError{"it has the field " + util::quote(name) + " twice"};
         };
         if (name == id_field) {
             once(id);

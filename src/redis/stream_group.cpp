@@ -10,13 +10,13 @@ namespace {
 std::string milliseconds(Duration time) { return std::to_string(time / std::chrono::milliseconds{1}); }
 
 void validate(const StreamConsumerOptions& options) {
-    using detail::require;
+    using util::require;
     require(!options.streams.empty(), "streams", "must name at least one");
     require(std::set(options.streams.begin(), options.streams.end()).size() == options.streams.size(), "streams",
             "must not name one twice");
     for (const auto& stream : options.streams) {
         require(!stream.empty() && (has_hash_tag(stream) || stream.find('}') == std::string::npos),
-                "streams: " + detail::quote(stream), "must not be empty, or hold '}' outside a hash tag");
+                "streams: " + util::quote(stream), "must not be empty, or hold '}' outside a hash tag");
     }
     require(!options.group.empty(), "group", "must be set");
     require(!options.poison_consumer.empty(), "poison_consumer", "must not be empty");
@@ -28,20 +28,27 @@ void validate(const StreamConsumerOptions& options) {
     require(options.in_flight_bytes >= 1024, "in_flight_bytes", "must be at least 1024");
     require(options.max_attempts >= 1, "max_attempts", "must be at least 1");
     options.backoff.validate("backoff");
-    if (options.max_age) detail::require_duration(*options.max_age, "max_age");
-    if (options.retention) detail::require_duration(*options.retention, "retention", Duration::zero());
-    detail::require_duration(options.claim_interval, "claim_interval");
-    detail::require_duration(options.claim_after, "claim_after");
+    if (options.max_age) util::require_duration(*options.max_age, "max_age");
+    if (options.retention) util::require_duration(*options.retention, "retention", Duration::zero());
+    util::require_duration(options.claim_interval, "claim_interval");
+    util::require_duration(options.claim_after, "claim_after");
     require(options.claim_after >= 3 * options.claim_interval, "claim_after",
             "must be at least 3 times claim_interval, or live consumers lose their entries");
+}
+
+StreamConsumerOptions completed(StreamConsumerOptions options) {
+    validate(options);
+    if (!options.logger) options.logger = default_logger();
+    if (!options.breaker) options.breaker = std::make_shared<CircuitBreaker>();
+    if (!options.observer) options.observer = std::make_shared<Observer>();
+    if (!options.clock) options.clock = std::make_shared<Clock>();
+    return options;
 }
 
 }  // namespace
 
 StreamGroup::StreamGroup(RedisOptions redis, StreamConsumerOptions chosen)
-    : clients{std::move(redis)}, options{std::move(chosen)} {
-    validate(options);
-}
+    : clients{std::move(redis)}, options{completed(std::move(chosen))} {}
 
 Reply StreamGroup::run(const std::string& script, const RedisWords& keys, const RedisWords& arguments,
                        const std::stop_token& stop) {
@@ -57,7 +64,7 @@ bool StreamGroup::create(const std::string& stream, StartFrom from, const std::s
             return false;
         } catch (const StoreError& error) {
             if (std::string_view{error.what()}.starts_with(code)) return true;
-            throw StoreError{detail::cat("stream ", detail::quote(stream), ": ", error.what())};
+            throw StoreError{util::cat("stream ", util::quote(stream), ": ", error.what())};
         }
     };
     // Asked first, since a full Redis refuses even a group that exists.
@@ -98,8 +105,8 @@ Reply StreamGroup::trim_page(const std::string& stream, const std::string& from,
         return run(trim_script_, {stream, retention_key(stream)},
                    {options.group, retention_text(retention), from, retention.is_explicit() ? "store" : ""}, stop);
     } catch (const StoreError& error) {
-        throw StoreError{detail::cat("stream ", detail::quote(stream), ", whose retention is kept in ",
-                                     detail::quote(retention_key(stream)), ": ", error.what())};
+        throw StoreError{util::cat("stream ", util::quote(stream), ", whose retention is kept in ",
+                                   util::quote(retention_key(stream)), ": ", error.what())};
     }
 }
 
@@ -124,8 +131,8 @@ std::size_t StreamGroup::trim(const std::string& stream, std::string& from, Cuto
 
 bool StreamGroup::settle(const std::string& stream, const std::string& entry, const RedisWords& action,
                          const std::stop_token& stop) {
-    detail::require(StreamId::parse(entry).text() == entry, "the entry " + detail::quote(entry),
-                    "must look like 1700000000000-0");
+    util::require(StreamId::parse(entry).text() == entry, "the entry " + util::quote(entry),
+                  "must look like 1700000000000-0");
     RedisWords arguments{options.group, options.consumer, options.poison_consumer, entry};
     arguments.insert(arguments.end(), action.begin(), action.end());
     return run(settle_script_, {stream, reasons_key(stream)}, arguments, stop).number() == 1;

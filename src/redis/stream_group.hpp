@@ -52,6 +52,7 @@ public:
     std::vector<PoisonEntry> poison(const std::string& stream, std::size_t limit);
 
     StreamClients clients;
+    /// With no null pointers.
     const StreamConsumerOptions options;
 
 private:

@@ -18,12 +18,12 @@ inline unsigned slot_of_whole(std::string_view key) {
 
 /// A key in the stream's slot.
 inline std::string key_beside(const std::string& stream, std::string_view name) {
-    if (has_hash_tag(stream) || stream.find('}') == std::string::npos) return detail::cat(tagged(stream), ":", name);
+    if (has_hash_tag(stream) || stream.find('}') == std::string::npos) return util::cat(tagged(stream), ":", name);
     // The stream's name cannot be a hash tag, so the first number of the same slot is.
     const auto slot = slot_of_whole(stream);
     int tag = 0;
     while (slot_of_whole(std::to_string(tag)) != slot) ++tag;
-    return detail::cat("{", tag, "}", stream, ":", name);
+    return util::cat("{", tag, "}", stream, ":", name);
 }
 
 inline std::string reasons_key(const std::string& stream) { return key_beside(stream, "poison"); }

@@ -1,51 +1,37 @@
 #pragma once
 
-#include "stream_backlog.hpp"
-#include "stream_group.hpp"
+#include "stream_link.hpp"
 
-#include <outbox/detail/flights.hpp>
-#include <outbox/detail/guarded.hpp>
-#include <outbox/detail/worker.hpp>
+#include <outbox/delivery/failure_policy.hpp>
+#include <outbox/delivery/in_flight.hpp>
+#include <outbox/delivery/recovery_pace.hpp>
+#include <outbox/util/guarded.hpp>
+#include <outbox/util/worker.hpp>
 
 namespace outbox::redis {
 
-/// What the readers of one consumer add to.
-class StreamTally {
-public:
-    void add(std::size_t StreamCounts::* count, std::size_t amount = 1) {
-        const std::scoped_lock lock{mutex_};
-        counts_.*count += amount;
-    }
-
-    [[nodiscard]] StreamCounts get() const {
-        const std::scoped_lock lock{mutex_};
-        return counts_;
-    }
-
-private:
-    mutable std::mutex mutex_;
-    StreamCounts counts_;
-};
-
-/// Feeds handlers from the streams that one connection can read, on a thread of its own.
+/// Feeds handlers from the streams that one connection can read, on a thread of its own. Failures, memory and the
+/// breaker follow the same rules as in a relay.
 class StreamReader {
 public:
     /// The references outlive it.
-    StreamReader(StreamGroup& group, std::vector<std::string> streams, Handlers& handlers, Log& log,
-                 StreamTally& tally);
+    StreamReader(StreamGroup& group, std::vector<std::string> streams, Handlers& handlers,
+                 const spi::Reporting& reporting, StreamTally& tally);
     StreamReader(const StreamReader&) = delete;
     StreamReader& operator=(const StreamReader&) = delete;
     ~StreamReader() { ending_.request_stop(); }
 
-    /// It reads no more, and ends once its running handlers have been acknowledged. At `patience` they are asked to
+    /// It reads no more, and ends once its running handlers have been acknowledged. At `give_up_at` they are asked to
     /// give up.
-    void wind_down(Cutoff patience);
+    void wind_down(TimePoint give_up_at);
     [[nodiscard]] bool wait_until(Cutoff deadline) const { return worker_.wait_until(deadline); }
     [[nodiscard]] Health health() const { return health_.get(); }
 
 private:
+    /// An entry in flight.
     struct Origin {
         StreamPlace place;
+        /// Its failures so far, or -1 if it was replayed.
         int attempts = 0;
     };
 
@@ -54,10 +40,7 @@ private:
         std::string fault;
         /// Why it cannot be trimmed, or empty.
         std::string trim_fault;
-        bool has_poison = false;
         std::string trim_from = "-";
-        /// Ids that Redis has yet to be told of.
-        RedisWords acknowledged;
     };
 
     struct Memory {
@@ -74,62 +57,69 @@ private:
     };
 
     std::optional<TimePoint> step(const std::stop_token& stop);
+    TimePoint feed(const std::stop_token& stop);
     std::optional<TimePoint> finish(const std::stop_token& stop);
+    void offer_pending(const std::stop_token& stop);
     void collect();
-    void judge(const Result& result, const Origin& origin);
-    void condemn(const Origin& origin, const std::string& reason);
-    std::vector<Reply> exchange(std::vector<RedisWords> commands, const std::stop_token& stop);
+    void on_outage(const Result& result, const Origin& origin);
+    void on_failure(const Result& result, const Origin& origin);
+    void mark_poison(const Origin& origin, const std::string& reason);
     void sweep(const std::stop_token& stop);
     void claim(std::size_t stream, const std::set<StreamPlace>& in_flight, const std::stop_token& stop);
     void lose(std::size_t count, const std::string& stream);
-    void fetch(const std::stop_token& stop);
-    bool read(const std::stop_token& stop);
+    void fetch(std::size_t most, const std::stop_token& stop);
+    bool read(std::size_t most, const std::stop_token& stop);
     void admit(Batch& batch, const Origin& origin, const Value& stored);
     void submit(Batch batch);
     void report(const std::string& error);
+    [[nodiscard]] std::string describe(const StreamPlace& place) const;
     [[nodiscard]] bool too_old(StreamId id) const;
     [[nodiscard]] std::size_t room() const;
+    [[nodiscard]] TimePoint now() const { return report_.clock.now(); }
 
     StreamGroup& group_;
     const StreamConsumerOptions& options_ = group_.options;
+    const std::string label_ = "group " + options_.group;
     const std::vector<std::string> streams_;
-    Log& log_;
+    spi::Reporting report_;
     StreamTally& tally_;
-    Clock clock_;
     Signal signal_;
     std::stop_source ending_;
-    std::atomic<Cutoff> patience_;
-    detail::Guarded<Health> health_;
+    std::atomic<TimePoint> give_up_at_;
+    util::Guarded<Health> health_;
 
-    std::unique_ptr<Connection> connection_;
+    const Reader reader_{.route = options_.group, .kind = std::string{handlers_kind}};
+    /// A rejected entry is always poison, however many of its stream are rejected.
+    const RouteOptions rules_{
+        .max_attempts = options_.max_attempts, .backoff = options_.backoff, .park_after_rejections = SIZE_MAX};
+    spi::FailurePolicy policy_;
+    CircuitBreaker& breaker_ = *options_.breaker;
+    spi::RecoveryPace server_pace_;
+    spi::RecoveryPace handler_pace_;
+    spi::InFlight in_flight_;
+
+    StreamLink link_{group_, streams_, tally_};
     /// After an error, what is pending here may differ from what Redis has.
     bool unsure_ = true;
+    bool restarted_ = true;
     TimePoint sweep_at_{};
-    TimePoint resume_at_{};
-    int failures_ = 0;
-    /// The server's time as of the last sweep.
-    Timestamp server_time_{};
+    /// The server's time when this reader's clock read zero, as of the last sweep.
+    Timestamp server_epoch_{};
     std::size_t largest_entry_ = 65536;
-    /// How many the last read had entries for. A count applies to each.
+    /// How many streams the last read had entries for. A read's count applies to each.
     std::size_t busy_streams_ = streams_.size();
     std::vector<Source> sources_ = std::vector<Source>(streams_.size());
-    bool restarted_ = true;
-    /// What is in flight is a suspect, and has the handlers to itself.
-    bool on_trial_ = false;
-    /// A handler's outage keeps new entries away until then.
-    TimePoint quiet_until_{};
-
+    /// The entry in flight may have crashed its last consumer, so it has the handlers to itself.
+    bool trying_suspect_ = false;
+    /// Entries are numbered as they are read, since a stream's ids do not fit in a position.
     Position last_position_ = 0;
-    detail::Flights flights_;
     std::unordered_map<Position, Origin> origins_;
     StreamBacklog backlog_{streams_.size()};
     std::vector<std::string_view> parts_;
-    /// What else Redis has yet to be told: failures, and poison with its reason.
-    std::vector<Origin> failed_;
-    std::vector<std::pair<Origin, std::string>> condemned_;
+    std::vector<Duration> latencies_;
 
     std::unique_ptr<Session> session_;
-    detail::Worker worker_;
+    util::Worker worker_;
 };
 
 }  // namespace outbox::redis

@@ -2,8 +2,8 @@
 
 #include "url.hpp"
 
-#include <outbox/detail/socket_waiter.hpp>
 #include <outbox/redis/options.hpp>
+#include <outbox/spi/socket_waiter.hpp>
 
 #include <memory>
 #include <span>

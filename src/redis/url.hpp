@@ -1,8 +1,8 @@
 #pragma once
 
-#include <outbox/credentials.hpp>
-#include <outbox/detail/require.hpp>
-#include <outbox/message.hpp>
+#include <outbox/base/credentials.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/util/require.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -20,7 +20,7 @@ struct Endpoint {
 
     friend bool operator==(const Endpoint&, const Endpoint&) = default;
 
-    [[nodiscard]] std::string text() const { return detail::cat(host, ":", port); }
+    [[nodiscard]] std::string text() const { return util::cat(host, ":", port); }
 };
 
 /// The whole text as a number.
@@ -58,7 +58,7 @@ struct Url {
 
 private:
     static void check(bool holds) {
-        detail::require(holds, "url", "must look like redis://user:password@host:6379/0, or rediss:// for TLS");
+        util::require(holds, "url", "must look like redis://user:password@host:6379/0, or rediss:// for TLS");
     }
 
     template <class Value>
@@ -86,7 +86,7 @@ private:
         const bool bracketed = text.starts_with('[') && text.ends_with(']');
         found.host = bracketed ? text.substr(1, text.size() - 2) : text;
         check(!found.host.empty() && found.port > 0 && std::ranges::all_of(found.host, [&](char c) {
-            return detail::is_name_character(c) || (bracketed && c == ':');
+            return spi::is_name_character(c) || (bracketed && c == ':');
         }));
         return found;
     }

@@ -1,8 +1,8 @@
 #include "client.hpp"
 #include "server_checks.hpp"
 
-#include <outbox/detail/durability.hpp>
 #include <outbox/redis/writer.hpp>
+#include <outbox/spi/durability.hpp>
 
 #include <algorithm>
 
@@ -26,10 +26,10 @@ void check_command(const RedisWords& command, bool queued) {
                            [](char c) { return c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c; });
     for (const auto* refused : {"", "MULTI", "EXEC", "DISCARD", "RESET", "SELECT", "AUTH", "HELLO", "QUIT", "MONITOR",
                                 "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE", "CLIENT"}) {
-        detail::require(name != refused, "the command " + detail::quote(name), "cannot be part of a transaction");
+        util::require(name != refused, "the command " + util::quote(name), "cannot be part of a transaction");
     }
     // Redis would refuse it and yet run the rest.
-    detail::require(!queued || name != "WATCH", "WATCH", "belongs in query(), before the MULTI");
+    util::require(!queued || name != "WATCH", "WATCH", "belongs in query(), before the MULTI");
 }
 
 struct Draft final : RedisTransaction {
@@ -88,11 +88,11 @@ struct RedisWriter::Parts {
             throw;
         } catch (const StoreError& error) {
             if (std::string_view{error.what()}.starts_with("Redis: CROSSSLOT")) throw;
-            throw OutcomeUnknown{detail::cat("the write may or may not have been applied: ", error.what())};
+            throw OutcomeUnknown{util::cat("the write may or may not have been applied: ", error.what())};
         }
         if (replies.front().is_error()) {
             throw OutcomeUnknown{"Redis refused MULTI, so the commands ran one by one: " +
-                                 detail::printable(replies.front().bytes())};
+                                 util::printable(replies.front().bytes())};
         }
         // An error while queueing makes Redis discard the whole transaction.
         for (std::size_t i = 0; i <= exec; ++i) replies[i].checked();
@@ -101,7 +101,7 @@ struct RedisWriter::Parts {
         try {
             client.confirm(connection, {});
         } catch (const redis::Unconfirmed& error) {
-            throw OutcomeUnknown{detail::cat("the write was applied, but a failover may undo it: ", error.what())};
+            throw OutcomeUnknown{util::cat("the write was applied, but a failover may undo it: ", error.what())};
         }
 
         RedisCommit done;
@@ -117,12 +117,12 @@ struct RedisWriter::Parts {
         }
         for (std::size_t i = 0; i < results.size(); ++i) {
             if (!results[i].is_error()) continue;
-            const auto why = detail::printable(results[i].bytes());
+            const auto why = util::printable(results[i].bytes());
             if (results.size() == 1) throw StoreError{"Redis: " + why};
-            throw PartialCommit{detail::cat("Redis applied the transaction except for ",
-                                            i >= added ? "its messages" : detail::cat("command ", i + 1),
-                                            " and any later failure: ", why),
-                                done};
+            throw PartialCommit{
+                util::cat("Redis applied the transaction except for ",
+                          i >= added ? "its messages" : util::cat("command ", i + 1), " and any later failure: ", why),
+                done};
         }
         if (replies.size() > exec + 1) check_wait(replies.back());
         return done;
@@ -135,7 +135,7 @@ struct RedisWriter::Parts {
 
     void check_wait(const redis::Reply& reply) const {
         if (reply.is_error())
-            throw OutcomeUnknown{"the write was applied, but not confirmed: " + detail::printable(reply.bytes())};
+            throw OutcomeUnknown{"the write was applied, but not confirmed: " + util::printable(reply.bytes())};
         const bool confirmed = options.wait_fsync ? reply[0].number() >= 1 && reply[1].number() >= options.wait_replicas
                                                   : reply.number() >= options.wait_replicas;
         if (!confirmed)
@@ -153,17 +153,17 @@ struct RedisWriter::Parts {
 RedisWriter::RedisWriter(RedisOptions redis, RedisWriterOptions options)
     : parts_{std::make_unique<Parts>(std::move(redis), std::move(options))} {
     const auto& chosen = parts_->options;
-    detail::require(chosen.wait_replicas >= 0, "wait_replicas", "must not be negative");
-    detail::require_duration(chosen.wait_timeout, "wait_timeout");
-    detail::require((!chosen.wait_fsync && chosen.wait_replicas == 0) || chosen.wait_timeout < parts_->redis.timeout,
-                    "wait_timeout", "must be below timeout");
+    util::require(chosen.wait_replicas >= 0, "wait_replicas", "must not be negative");
+    util::require_duration(chosen.wait_timeout, "wait_timeout");
+    util::require((!chosen.wait_fsync && chosen.wait_replicas == 0) || chosen.wait_timeout < parts_->redis.timeout,
+                  "wait_timeout", "must be below timeout");
     const auto findings = parts_->client.use_unconfirmed({}, [&](redis::Connection& connection) {
         redis::check_compatibility(connection, parts_->keys, {});
         // A user who may not use MULTI would have commands run one by one.
         for (const auto* command : {"MULTI", "DISCARD"}) connection.call({command}, {});
         return redis::durability_findings(connection, {});
     });
-    detail::refuse(detail::unwaived(findings, chosen.waive), "waive");
+    spi::refuse(spi::unwaived(findings, chosen.waive), "waive");
 }
 
 RedisWriter::RedisWriter(RedisWriter&&) noexcept = default;

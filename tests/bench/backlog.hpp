@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/routes.hpp>
+#include <outbox/admin/routes.hpp>
 #include "harness.hpp"
 #include "support/stores.hpp"
 #include "workload.hpp"

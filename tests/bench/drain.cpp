@@ -39,8 +39,8 @@ void time_questions(const Settings& settings, Backlog& backlog) {
     const auto last = backlog.store().commit({{"last"}}).at(0);
     const std::array routes{outbox::NewReader{{.id = 1, .route = "behind", .kind = "kafka", .patterns = {"*"}}},
                             outbox::NewReader{{.id = 2, .route = "done", .kind = "kafka", .patterns = {"*"}},
-                                              {store->stats({}).last_position}}};
-    store->swap_readers(store->catalog({}), routes, {}, {});
+                                              {store->read_stats({}).last_position}}};
+    store->swap_readers(store->read_catalog({}), routes, {}, {});
     for (const auto& words : {std::vector<std::string>{"outboxctl", "status"},
                               {"outboxctl", "show", last.text()},
                               {"outboxctl", "doctor"}}) {

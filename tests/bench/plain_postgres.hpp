@@ -2,9 +2,9 @@
 
 #include "support/process.hpp"
 
-#include <outbox/detail/bytes.hpp>
-#include <outbox/message.hpp>
-#include <outbox/uuid.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/message/uuid.hpp>
+#include <outbox/util/bytes.hpp>
 
 #include <libpq-fe.h>
 
@@ -34,7 +34,7 @@ public:
 
     /// A binary COPY into the columns id, topic, key and payload.
     void copy(const std::string& table, const std::vector<outbox::Message>& messages) const {
-        using outbox::detail::put_big_endian;
+        using outbox::util::put_big_endian;
         std::string data{"PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19};
         const auto field = [&](const auto& bytes) {
             put_big_endian(data, static_cast<std::int32_t>(bytes.size()));

@@ -23,9 +23,9 @@ struct Shape {
 double enqueue_in_sql(Backlog& backlog, const Workload& workload) {
     const auto start = std::chrono::steady_clock::now();
     backlog.postgres().sql(
-        outbox::detail::cat("SELECT count(@.enqueue('t', int4send(n), repeat('x', 256)::bytea, ARRAY['type', "
-                            "'Placed']::bytea[])) FROM generate_series(1, ",
-                            workload.count, ") AS n"));
+        outbox::util::cat("SELECT count(@.enqueue('t', int4send(n), repeat('x', 256)::bytea, ARRAY['type', "
+                          "'Placed']::bytea[])) FROM generate_series(1, ",
+                          workload.count, ") AS n"));
     return static_cast<double>(workload.count) / seconds_since(start);
 }
 
@@ -33,8 +33,8 @@ double enqueue_in_sql(Backlog& backlog, const Workload& workload) {
 double drain_past_held(Backlog& backlog, const Workload& workload) {
     const auto store = backlog.store().connect();
     const std::array route{outbox::NewReader{{.id = 1, .route = "kafka", .kind = "kafka", .patterns = {"*"}}}};
-    store->swap_readers(store->catalog({}), route, {}, {});
-    backlog.postgres().sql(outbox::detail::cat(
+    store->swap_readers(store->read_catalog({}), route, {}, {});
+    backlog.postgres().sql(outbox::util::cat(
         "INSERT INTO @.held SELECT 1, n, -n, gen_random_uuid(), now(), NULL, now(), now(), 1, 'dead', '",
         backlog.topic(), "', NULL, NULL, '' FROM generate_series(1, ", workload.count / 5,
         ") AS n; INSERT INTO @.lanes SELECT reader, lane, 'infinity', topic FROM @.held"));

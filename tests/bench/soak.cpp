@@ -49,7 +49,7 @@ public:
         auto all = std::exchange(latencies_, {});
         std::ranges::sort(all);
         return {static_cast<double>(relay_.peak_memory()) / 1e6,
-                static_cast<double>(store_.connect()->stats({}).bytes) / 1e6, all.at((all.size() - 1) * 99 / 100)};
+                static_cast<double>(store_.connect()->read_stats({}).bytes) / 1e6, all.at((all.size() - 1) * 99 / 100)};
     }
 
 private:

@@ -60,7 +60,7 @@ public:
             std::string numbers;
             for (int row = 0; row < PQntuples(rows.get()); ++row) {
                 const auto number =
-                    outbox::detail::ByteReader{PlainPostgres::field(rows, row, 0)}.big_endian<std::int64_t>();
+                    outbox::util::ByteReader{PlainPostgres::field(rows, row, 0)}.big_endian<std::int64_t>();
                 numbers += (row == 0 ? "" : ",") + std::to_string(number);
             }
             more = !numbers.empty();

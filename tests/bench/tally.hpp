@@ -3,7 +3,7 @@
 #include "harness.hpp"
 #include "workload.hpp"
 
-#include <outbox/event.hpp>
+#include <outbox/consume/event.hpp>
 #include <outbox/testing/eventually.hpp>
 
 #include <atomic>

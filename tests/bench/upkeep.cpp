@@ -14,8 +14,8 @@ double purge_log(const Workload& workload) {
     Backlog backlog{workload};
     const auto store = backlog.store().connect();
     const std::array finished{outbox::NewReader{{.id = 1, .route = "r", .kind = "kafka", .patterns = {"*"}},
-                                                {store->stats({}).last_position}}};
-    store->swap_readers(store->catalog({}), finished, {}, {});
+                                                {store->read_stats({}).last_position}}};
+    store->swap_readers(store->read_catalog({}), finished, {}, {});
     const auto start = std::chrono::steady_clock::now();
     if (outbox::detail::purge(*store, {}, {}) != workload.count) throw std::runtime_error{"rows were left"};
     return static_cast<double>(workload.count) / seconds_since(start);

@@ -2,7 +2,7 @@
 
 #include "support/kafka.hpp"
 
-#include <outbox/message.hpp>
+#include <outbox/message/message.hpp>
 
 #include <cstddef>
 #include <cstdint>

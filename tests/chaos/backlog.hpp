@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/backend.hpp>
+#include <outbox/spi/backend.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -22,7 +22,7 @@ inline std::vector<Undelivered> backlog(outbox::OutboxBackend& store, bool bodie
         found.push_back({std::string{entry.key.value_or("")}, std::string{entry.payload.value_or("")}});
     };
     // A message moves from the log to the held set, so reading in this order misses none.
-    const auto readers = store.catalog({}).readers;
+    const auto readers = store.read_catalog({}).readers;
     for (outbox::Page page{.truncated = true}; page.truncated;) {
         page =
             store.read({.high_water = page.entries.empty() ? 0 : page.entries.back().position}, {.bodies = bodies}, {});
@@ -37,7 +37,7 @@ inline std::vector<Undelivered> backlog(outbox::OutboxBackend& store, bool bodie
         for (outbox::HeldPage page{.truncated = true}; page.truncated;) {
             std::optional<outbox::Release> after;
             if (!page.entries.empty()) after = {page.entries.back().position, page.entries.back().lane};
-            page = store.queued(state.reader.id, after, {.bodies = bodies}, {});
+            page = store.read_held(state.reader.id, after, {.bodies = bodies}, {});
             std::ranges::for_each(page.entries, add);
         }
     }

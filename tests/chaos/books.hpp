@@ -2,8 +2,8 @@
 
 #include "journal.hpp"
 
-#include <outbox/backend.hpp>
-#include <outbox/message.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/spi/backend.hpp>
 
 #include <functional>
 #include <memory>

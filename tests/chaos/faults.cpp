@@ -2,7 +2,7 @@
 
 #include "backlog.hpp"
 
-#include <outbox/dead_letters.hpp>
+#include <outbox/admin/dead_letters.hpp>
 
 #include <map>
 
@@ -275,7 +275,7 @@ void wipe(Stage& stage, Turn& turn, bool flush, bool frozen_owner) {
     }
     expect_delivery(stage, stream_topic, 1min, "after a wipe");
     // If the keeper does not store its retention again, the watch will show it.
-    const auto kept_again = [&] { return store.catalog({}).retentions.log == Instances::longest_retention; };
+    const auto kept_again = [&] { return store.read_catalog({}).retentions.log == Instances::longest_retention; };
     wait_for([&] { return turn.time_up.stop_requested() || kept_again(); }, 30s);
     stage.purge_watch.suspend(turn.time_up.stop_requested());
 }
@@ -303,7 +303,7 @@ std::vector<Fault> faults(Stage& stage) {
     add_topic_faults(list, stage);
     if (stage.redis) add_redis_losses(list, stage);
     if (list.faults.empty())
-        throw std::runtime_error{"--only matches no fault. Choose from: " + outbox::detail::join(list.names, ", ")};
+        throw std::runtime_error{"--only matches no fault. Choose from: " + outbox::util::join(list.names, ", ")};
     return std::move(list.faults);
 }
 

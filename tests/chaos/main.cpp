@@ -4,7 +4,7 @@
 #include "consumers.hpp"
 #include "faults.hpp"
 
-#include <outbox/dead_letters.hpp>
+#include <outbox/admin/dead_letters.hpp>
 
 #include <CLI/CLI.hpp>
 

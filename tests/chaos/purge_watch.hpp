@@ -3,8 +3,8 @@
 #include "patience.hpp"
 #include "report.hpp"
 
-#include <outbox/backend.hpp>
-#include <outbox/error.hpp>
+#include <outbox/base/error.hpp>
+#include <outbox/spi/backend.hpp>
 
 #include <deque>
 #include <memory>
@@ -39,7 +39,7 @@ private:
             try {
                 if (suspended_) continue;
                 check_oldest(stop);
-                const auto page = read_from(store_->stats(stop).last_position - 10, stop);
+                const auto page = read_from(store_->read_stats(stop).last_position - 10, stop);
                 for (const auto& entry : page.entries)
                     samples_.push_back({entry.position, entry.enqueued_at, page.timeline});
             } catch (const outbox::StoreError&) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/detail/text.hpp>
+#include <outbox/util/text.hpp>
 
 #include <array>
 #include <chrono>
@@ -14,7 +14,7 @@
 
 namespace chaos {
 
-using outbox::detail::cat;
+using outbox::util::cat;
 using WallTime = std::chrono::system_clock::time_point;
 
 /// In the form of the relays' logs.

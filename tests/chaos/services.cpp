@@ -81,7 +81,7 @@ std::string KafkaCluster::addresses(bool proxied) const {
     Words all;
     for (const auto& proxy : proxies_)
         all.push_back(loopback(proxied ? proxy.port() : cluster_.port(cat(all.size() + 1, "/port"))));
-    return outbox::detail::join(all, ",");
+    return outbox::util::join(all, ",");
 }
 
 PostgresPair::PostgresPair() {
@@ -113,7 +113,7 @@ void PostgresPair::switch_over() {
 std::string PostgresPair::url(bool proxied) const {
     Words hosts;
     for (const auto& member : members) hosts.push_back(loopback(proxied ? member.proxy.port() : member.server.port()));
-    return cat("postgresql://postgres@", outbox::detail::join(hosts, ","), "/postgres?target_session_attrs=read-write");
+    return cat("postgresql://postgres@", outbox::util::join(hosts, ","), "/postgres?target_session_attrs=read-write");
 }
 
 SentinelPair::SentinelPair() {

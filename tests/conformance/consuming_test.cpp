@@ -113,7 +113,7 @@ TEST_CASE_METHOD(ConsumingFixture,
     Instance app{store->connect()};
     app.box.add_route("all", publisher);
     DeadlineManager deadlines{app.box};
-    const auto now = store->connect()->stats({}).now;
+    const auto now = store->connect()->read_stats({}).now;
     store->schedule({{"second", {"order", all_bytes()}, now + 1ms, "2"},
                      {"first", {"order", all_bytes()}, now, "1", {{"trace", "x"}}}});
     app.box.start();
@@ -121,7 +121,7 @@ TEST_CASE_METHOD(ConsumingFixture,
 
     deadlines.on("order", [&](const FiredDeadline& fired) {
         if (fired.scope == Scope{"order", all_bytes()})
-            journal.note(detail::cat(fired.name, deadlines.payload<int>(fired), fired.header("trace").value_or("")));
+            journal.note(util::cat(fired.name, deadlines.payload<int>(fired), fired.header("trace").value_or("")));
     });
     CHECK(journal.await(2) == Strings{"first1x", "second2"});
     CHECK_THROWS_WITH(deadlines.on("order", [](const FiredDeadline&) {}), ContainsSubstring("already has a handler"));
@@ -149,7 +149,7 @@ TEST_CASE_METHOD(ConsumingFixture,
 }
 
 TEST_CASE_METHOD(ConsumingFixture, "deadlines: health says when due ones are not moved, or no route takes them") {
-    store->schedule({{"late", {"order", "1"}, store->connect()->stats({}).now - 1min}});
+    store->schedule({{"late", {"order", "1"}, store->connect()->read_stats({}).now - 1min}});
     const Instance idle{store->connect(), publisher, {}, {.poller = {.enabled = false}}};
     CHECK(idle.complains_of("are not moving"));
     const Instance mover{store->connect(), publisher};
@@ -181,7 +181,7 @@ TEST_CASE("deadlines: 50,000 due at one instant all fire, and the 10,000 of one 
     Journal rest;
     std::vector<Deadline> all;
     all.reserve(50'000);
-    const auto instant = store->connect()->stats({}).now;
+    const auto instant = store->connect()->read_stats({}).now;
     for (int i = 0; i < 50'000; ++i)
         all.push_back({"n", {"order", i % 5 == 0 ? "hot" : std::to_string(i)}, instant, std::to_string(i / 5)});
     store->schedule(all);
@@ -221,7 +221,7 @@ TEST_CASE_METHOD(ConsumingFixture, "routes: a rewind repeats the log from a time
     publisher->script(failing("bad", Outcome::rejected));
     auto app = Instance{store->connect(), publisher, {.on_dead = OnDead::continue_lane}};
     store->commit(messages("t", "k", {"1"}));
-    const auto between = store->connect()->stats({}).now + 1us;
+    const auto between = store->connect()->read_stats({}).now + 1us;
     REQUIRE(arrives(*publisher, 1));
     store->commit(messages("t", "k", {"2", "bad", "3"}));
     REQUIRE(arrives(*publisher, 3));

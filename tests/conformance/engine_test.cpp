@@ -185,7 +185,7 @@ TEST_CASE_METHOD(EngineFixture, "engine: only an explicit command narrows a rout
     CHECK_THROWS_WITH(run({.partitions = 2}), ContainsSubstring("partitions"));
     CHECK_THROWS_WITH(Instance(store->connect(), std::make_shared<Other>()), ContainsSubstring("kind"));
     CHECK_NOTHROW(run());
-    CHECK(store->connect()->catalog({}).readers.size() == 1);
+    CHECK(store->connect()->read_catalog({}).readers.size() == 1);
     app.box.routes().remove("r", Force::yes);
     CHECK(app.complains_of("was removed"));
     CHECK_NOTHROW(run({.topics = {"a"}}));

@@ -35,7 +35,7 @@ struct DestinationFixture {
                 return all;
             };
         }
-        session = publisher->open({{.route = "r"}, [this] { woken.raise(); }, &log});
+        session = publisher->open({{.route = "r"}, [this] { woken.raise(); }, &logger});
     }
 
     /// The outcomes, in the order given. Checks that each is answered once, and a lane in order.
@@ -72,7 +72,7 @@ struct DestinationFixture {
     std::string topic = "t";
     std::shared_ptr<Publisher> publisher;
     std::function<Strings(const std::string&)> arrived;
-    Log log{default_logger(), std::make_shared<Clock>()};
+    Logger logger{default_logger(), std::make_shared<Clock>()};
     Signal woken;
     Position position = 0;
     std::unique_ptr<Session> session;

@@ -73,11 +73,10 @@ int main(int argc, char** argv) try {
     }
     const auto lost = total - (seen.size() - phantom);
     say("\nThe service's log:\n" + service.output());
-    say(outbox::detail::cat("An independent consumer, against the stored orders:\n  committed     ", total,
-                            "\n  rolled back   ", orders - total, "\n  arrived       ", seen.size(),
-                            "\n  lost          ", lost, "\n  phantom       ", phantom, "\n  out of order  ", reordered,
-                            "\n  duplicates    ", consumer.records().size() - seen.size(),
-                            " (allowed: they carry the same id)"));
+    say(outbox::util::cat("An independent consumer, against the stored orders:\n  committed     ", total,
+                          "\n  rolled back   ", orders - total, "\n  arrived       ", seen.size(), "\n  lost          ",
+                          lost, "\n  phantom       ", phantom, "\n  out of order  ", reordered, "\n  duplicates    ",
+                          consumer.records().size() - seen.size(), " (allowed: they carry the same id)"));
     expect(lost + phantom + reordered == 0, "every committed order, in order, and no other");
     say("Every committed order arrived in order, and no rolled-back one did.");
 } catch (const std::exception& error) {

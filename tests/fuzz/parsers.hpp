@@ -9,8 +9,8 @@
 #include "redis/stream_entry.hpp"
 #include "redis/url.hpp"
 
-#include <outbox/detail/intent.hpp>
-#include <outbox/patterns.hpp>
+#include <outbox/engine/intent.hpp>
+#include <outbox/message/patterns.hpp>
 
 #include <functional>
 #include <map>

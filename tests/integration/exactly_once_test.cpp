@@ -75,7 +75,8 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: a crash at any point of a trans
     for (const auto moment : {Moment::before_intent, Moment::after_intent, Moment::before_apply, Moment::after_apply}) {
         expect_each_once();
         REQUIRE(eventually([&] {
-            return app.seen->delivered >= 1 && store->connect()->catalog({}).readers.at(0).cursor.high_water == sent;
+            return app.seen->delivered >= 1 &&
+                   store->connect()->read_catalog({}).readers.at(0).cursor.high_water == sent;
         }));
         const int before = trap->sprung;
         trap->armed = moment;
@@ -250,7 +251,7 @@ TEST_CASE_METHOD(NumberedFixture,
     const Process successor{command, environment_of(*store)};
     // On a busy machine the first may have sent everything before it was frozen.
     REQUIRE(says(successor, "runs here"));
-    const auto stored = [backend = store->connect()] { return backend->catalog({}).readers.at(0); };
+    const auto stored = [backend = store->connect()] { return backend->read_catalog({}).readers.at(0); };
     REQUIRE(eventually([&] { return stored().cursor == Cursor{sent}; }, 60s));
     const auto before = stored();
     const auto records_before = admin.size(topic);

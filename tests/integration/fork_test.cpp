@@ -3,8 +3,8 @@
 #include "support/fixtures.hpp"
 #include "support/server.hpp"
 
-#include <outbox/detail/pool.hpp>
 #include <outbox/postgres.hpp>
+#include <outbox/spi/pool.hpp>
 
 #include <pqxx/transaction>
 
@@ -78,7 +78,7 @@ TEST_CASE("fork: a connection that another thread had borrowed does not count ag
         [[nodiscard]] bool usable() const { return opener != 0; }
         pid_t opener = getpid();
     };
-    detail::Pool<Line> pool{1, [](const auto&) { return std::make_unique<Line>(); }};
+    spi::Pool<Line> pool{1, [](const auto&) { return std::make_unique<Line>(); }};
     std::latch borrowed{1};
     std::latch forked{1};
     const std::jthread borrower{[&] {

@@ -44,10 +44,10 @@ void write_every_state(Store& store) {
     store.schedule({{"due", {"order", "1"}, 1s, "7"}, {"far", {"order", "1"}, std::chrono::years{99}}});
 
     const auto backend = store.connect();
-    backend->swap_readers(backend->catalog({}),
+    backend->swap_readers(backend->read_catalog({}),
                           std::array{NewReader{{.id = 1, .route = "unsettled", .kind = "kafka", .patterns = {"x"}}}},
                           {}, {});
-    const auto lease = backend->heartbeat({"crashed", 1ms, {}, {1}}, {}).at(0);
+    const auto lease = backend->renew_leases({"crashed", 1ms, {}, {1}}, {}).at(0);
     backend->commit(backend->load(lease, {}).value().fence, {{.intent = detail::encode_intent(stored_intent())}}, {});
 }
 
@@ -76,7 +76,7 @@ void check_every_state(Store& store) {
     CHECK(store.change([](auto& transaction) { transaction.cancel_all("far", Scope{"order", "1"}); }) == 1);
 
     const auto backend = store.connect();
-    const auto lease = backend->heartbeat({"next", 1h, {}, {1}}, {}).at(0);
+    const auto lease = backend->renew_leases({"next", 1h, {}, {1}}, {}).at(0);
     CHECK(detail::decode_intent(backend->load(lease, {}).value().checkpoint.intent) == stored_intent());
 }
 

@@ -41,7 +41,7 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: keys go to the partitions that Java's pro
     run({"java", "-Dfile.encoding=UTF-8", "-cp", variable("OUTBOX_KAFKA_JARS") + "/*",
          "org.apache.kafka.tools.ConsoleProducer", "--bootstrap-server", brokers(), "--topic", theirs,
          "--reader-property", "parse.key=true"},
-        {}, detail::join(keys, "\tx\n") + "\tx\n");
+        {}, util::join(keys, "\tx\n") + "\tx\n");
     const Instance app{store->connect(), kafka()};
     store->commit(keyed(topic, keys));
     const auto placement = [&](TopicReader& from) {

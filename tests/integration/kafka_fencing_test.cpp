@@ -2,7 +2,7 @@
 
 #include "kafka_fixture.hpp"
 
-#include <outbox/doctor.hpp>
+#include <outbox/admin/doctor.hpp>
 
 #include <csignal>
 #include <fstream>
@@ -34,7 +34,10 @@ struct FencingFixture {
     [[nodiscard]] bool stores_progress() {
         const auto backend = store.connect();
         return eventually(
-            [&] { return backend->catalog({}).readers.at(0).cursor == Cursor{backend->stats({}).last_position}; }, 60s);
+            [&] {
+                return backend->read_catalog({}).readers.at(0).cursor == Cursor{backend->read_stats({}).last_position};
+            },
+            60s);
     }
 
     /// Delivers what the proxy holds, and gives the broker time to append it.
@@ -225,7 +228,7 @@ TEST_CASE_METHOD(FencingFixture, "fencing: what an aborted transaction had taken
     store.commit(backlog);
     REQUIRE(eventually([&] { return admin.size(topic) > 100; }));
     // As a late request of an earlier owner would, this aborts the open transaction.
-    const auto id = detail::cat("outbox.r.", store.connect()->catalog({}).readers.at(0).reader.id, ".", topic);
+    const auto id = util::cat("outbox.r.", store.connect()->read_catalog({}).readers.at(0).reader.id, ".", topic);
     const auto rival = kafka_client(RD_KAFKA_PRODUCER, {{"transactional.id", id}});
     REQUIRE(rd_kafka_init_transactions(rival.get(), 60'000) == nullptr);
     REQUIRE(reader.reaches(10'000));

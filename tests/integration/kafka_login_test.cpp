@@ -30,7 +30,7 @@ std::string base64url(const std::string& text) {
 
 TEST_CASE_METHOD(KafkaFixture, "kafka: a failed login is an outage, and passwords rotate under a running relay") {
     const auto user = unique_name("u");
-    detail::Guarded<std::string> password;
+    util::Guarded<std::string> password;
     password.set("wrong-secret");
     admin.set_password(user, "first-secret");
     auto options = secure("SCRAM-SHA-256");
@@ -59,7 +59,7 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: tokens come from the provider, again befo
     options.token_provider = [&] {
         if (++asked == 1) throw std::runtime_error{"the token service is down"};
         const auto expiry = std::chrono::system_clock::now() + 6s;
-        const auto claims = detail::cat(R"({"sub":"relay","exp":)", expiry.time_since_epoch() / 1s + 60, "}");
+        const auto claims = util::cat(R"({"sub":"relay","exp":)", expiry.time_since_epoch() / 1s + 60, "}");
         return OAuthToken{base64url(R"({"alg":"none"})") + "." + base64url(claims) + ".", expiry, "relay"};
     };
     const Instance app{store->connect(), std::make_shared<KafkaPublisher>(options)};

@@ -11,7 +11,7 @@ namespace {
 struct SleepingRelayFixture {
     SleepingRelayFixture() {
         listener("SELECT setval('@.wake', 9e15::bigint)");
-        listener.connection().listen(detail::cat("outbox_", detail::stable_hash(store.options.schema)),
+        listener.connection().listen(util::cat("outbox_", util::stable_hash(store.options.schema)),
                                      [this](const pqxx::notification&) { ++wake_ups; });
     }
 

@@ -83,8 +83,7 @@ TEST_CASE_METHOD(TwoSessionsFixture,
         for (int i = 0; i < 150; ++i) {
             const auto key = std::to_string(random() % 8);
             sql.enqueue("t", key, sql("BEGIN; UPDATE @.counters SET n = n + 1 WHERE k = " + key + " RETURNING n - 1"));
-            sql(detail::cat("SELECT pg_sleep(", random() % 4, " / 1000.0);",
-                            random() % 10 == 0 ? "ROLLBACK" : "COMMIT"));
+            sql(util::cat("SELECT pg_sleep(", random() % 4, " / 1000.0);", random() % 10 == 0 ? "ROLLBACK" : "COMMIT"));
         }
     };
     std::array<std::future<void>, 12> writers;
@@ -138,7 +137,7 @@ TEST_CASE_METHOD(TwoSessionsFixture,
     REQUIRE(follower.cursor.open.size() == 5000);
     CHECK(eventually([&] {
         follower.read();
-        return detail::join(follower.backend->troubles()).find("process " + pid) != std::string::npos;
+        return util::join(follower.backend->list_troubles()).find("process " + pid) != std::string::npos;
     }));
 
     // The server reports a session's index scans about once a second.
@@ -198,14 +197,15 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a reset fails enqueue even thoug
     store.commit(messages("t", "k", numbers(0, 10)));
     std::string copies;
     for (const std::string name : {"@.positions", "@.checked_position", "@.checked_until"})
-        copies += detail::cat("SELECT setval('", name, "', ", one("SELECT last_value FROM " + name), ");");
+        copies += util::cat("SELECT setval('", name, "', ", one("SELECT last_value FROM " + name), ");");
     store.commit(messages("t", "k", numbers(10, 20)));
     one.enqueue("t", "k", "20");
     two("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM @.readers");
     const std::string prolong = "SELECT setval('@.checked_until', 9e15::bigint);";
     const std::string reset = "SELECT setval('@.positions', 20);";
     one(prolong);
-    REQUIRE(backend->swap_readers(backend->catalog({}), std::array{NewReader{{.id = 1, .route = "r"}, {21}}}, {}, {}));
+    REQUIRE(
+        backend->swap_readers(backend->read_catalog({}), std::array{NewReader{{.id = 1, .route = "r"}, {21}}}, {}, {}));
     SECTION("before the cursor moved") { one(reset); }
     SECTION("after the cursor moved") { one("SELECT @.check_append(false);" + prolong + reset); }
     SECTION("in an old snapshot") {
@@ -243,10 +243,10 @@ TEST_CASE("postgres: nothing learned before a restart is written after it") {
     Server server{"postgres"};
     PostgresStore store{postgres_url(server.port())};
     const auto backend = store.connect();
-    REQUIRE(backend->swap_readers(backend->catalog({}), std::array{NewReader{{.id = 1, .route = "r"}}}, {}, {}));
+    REQUIRE(backend->swap_readers(backend->read_catalog({}), std::array{NewReader{{.id = 1, .route = "r"}}}, {}, {}));
     store.session().enqueue("t", "k", "x");
-    const auto seen = backend->catalog({});
-    const auto lease = backend->heartbeat({"me", 1h, {}, {1}}, {}).at(0);
+    const auto seen = backend->read_catalog({});
+    const auto lease = backend->renew_leases({"me", 1h, {}, {1}}, {}).at(0);
     const auto fence = backend->load(lease, {}).value().fence;
     server.stop();
     server.start();
@@ -254,7 +254,7 @@ TEST_CASE("postgres: nothing learned before a restart is written after it") {
     CHECK_FALSE(backend->commit(fence, {{.cursor = {99}}}, {}));
     CHECK_FALSE(backend->load(lease, {}));
     CHECK(backend->erase(seen, {{1, 99}}, {}) == 0);
-    CHECK(backend->load(backend->heartbeat({"me", 1h, {}, {1}}, {}).at(0), {}));
+    CHECK(backend->load(backend->renew_leases({"me", 1h, {}, {1}}, {}).at(0), {}));
 }
 
 TEST_CASE_METHOD(TwoSessionsFixture,
@@ -263,8 +263,8 @@ TEST_CASE_METHOD(TwoSessionsFixture,
     const auto direct = store.connect();
     store.options.url = postgres_url(proxy.port());
     const auto backend = store.connect();
-    REQUIRE(backend->swap_readers(backend->catalog({}), std::array{NewReader{{.id = 1, .route = "r"}}}, {}, {}));
-    const auto fence = backend->load(backend->heartbeat({"old", 1ms, {}, {1}}, {}).at(0), {}).value().fence;
+    REQUIRE(backend->swap_readers(backend->read_catalog({}), std::array{NewReader{{.id = 1, .route = "r"}}}, {}, {}));
+    const auto fence = backend->load(backend->renew_leases({"old", 1ms, {}, {1}}, {}).at(0), {}).value().fence;
     const std::stop_source give_up;
     const auto commit = [&] { return backend->commit(fence, {{.cursor = {99}}}, give_up.get_token()); };
 
@@ -282,7 +282,7 @@ TEST_CASE_METHOD(TwoSessionsFixture,
         proxy.delay(1h);
         auto written = std::async(std::launch::async, commit);
         CHECK(eventually([&] { return two("SELECT high_water FROM @.readers") == "99"; }));
-        CHECK(direct->heartbeat({"new", 1h, {}, {1}}, {}).size() == 1);
+        CHECK(direct->renew_leases({"new", 1h, {}, {1}}, {}).size() == 1);
         std::stop_source{give_up}.request_stop();
         CHECK_THROWS_AS(written.get(), StoreError);
     }
@@ -334,6 +334,6 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: large messages are erased in sev
         "    AS $$ BEGIN INSERT INTO @.statements DEFAULT VALUES; RETURN NULL; END $$;"
         "CREATE TRIGGER note AFTER DELETE ON @.log EXECUTE FUNCTION @.note()");
     const auto backend = store.connect();
-    CHECK(backend->erase(backend->catalog({}), {{1, 100}}, {}) == 100);
+    CHECK(backend->erase(backend->read_catalog({}), {{1, 100}}, {}) == 100);
     CHECK(one("SELECT count(*) FROM @.statements") == "4");
 }

@@ -122,7 +122,7 @@ TEST_CASE_METHOD(ReleasedSchemaFixture, "upgrade: the printed migration narrows 
     for (const auto* job : {"relay", "operator", "owner"}) {
         INFO(job);
         const auto backend = connect(job);
-        CHECK(backend->set_retentions(backend->catalog({}), {.log = 1h}, {}));
+        CHECK(backend->set_retentions(backend->read_catalog({}), {.log = 1h}, {}));
     }
     CHECK(connect("relay")->promote({}, {}).moved == 1);
     CHECK(
@@ -150,12 +150,12 @@ TEST_CASE_METHOD(ReleasedSchemaFixture, "upgrade: a migration that meets a lock 
 TEST_CASE("postgres: retentions are stored only over the revision that was seen") {
     PostgresStore store;
     const auto backend = store.connect();
-    const auto seen = backend->catalog({});
+    const auto seen = backend->read_catalog({});
     const Retentions retentions{.log = 168h, .dead_letters = 0s};
     CHECK(seen.retentions == Retentions{});
     CHECK(backend->set_retentions(seen, retentions, {}));
     CHECK_FALSE(backend->set_retentions(seen, {}, {}));
-    CHECK(backend->catalog({}).retentions == retentions);
-    CHECK(backend->set_retentions(backend->catalog({}), {.inbox = 1us}, {}));
-    CHECK(backend->catalog({}).retentions == Retentions{.inbox = 1us});
+    CHECK(backend->read_catalog({}).retentions == retentions);
+    CHECK(backend->set_retentions(backend->read_catalog({}), {.inbox = 1us}, {}));
+    CHECK(backend->read_catalog({}).retentions == Retentions{.inbox = 1us});
 }

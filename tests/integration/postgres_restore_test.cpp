@@ -9,21 +9,21 @@ TEST_CASE("postgres: a schema that goes back to the release's version is migrate
     store.options.migrate = GENERATE(true, false);
     const auto backend = store.connect();
     backend->prepare({});
-    backend->catalog({});
+    backend->read_catalog({});
 
     store.sql("SET client_min_messages = error; DROP SCHEMA @ CASCADE");
-    CHECK_THROWS_AS(backend->catalog({}), StoreError);
+    CHECK_THROWS_AS(backend->read_catalog({}), StoreError);
     // A restore may be about to create it.
     CHECK(store.sql("SELECT to_regnamespace('@')").empty());
 
     run({variable("OUTBOX_RELEASED_TOOL"), "migrate"}, store.environment());
     // A tool that only looks must not migrate.
-    CHECK_THROWS_AS(store.connect()->catalog({}), StoreError);
+    CHECK_THROWS_AS(store.connect()->read_catalog({}), StoreError);
     if (store.options.migrate) {
-        CHECK_NOTHROW(backend->catalog({}));
+        CHECK_NOTHROW(backend->read_catalog({}));
     } else {
-        CHECK_THROWS_AS(backend->catalog({}), StoreError);
-        CHECK_THROWS_WITH(backend->catalog({}), ContainsSubstring("migrate is off"));
+        CHECK_THROWS_AS(backend->read_catalog({}), StoreError);
+        CHECK_THROWS_WITH(backend->read_catalog({}), ContainsSubstring("migrate is off"));
     }
     CHECK(store.sql("SELECT version FROM @.state") == (store.options.migrate ? "2" : "1"));
 }

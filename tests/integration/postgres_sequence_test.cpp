@@ -110,7 +110,7 @@ TEST_CASE_METHOD(SequenceFixture, "postgres: a reset between an enqueue's check 
 
 TEST_CASE_METHOD(SequenceFixture, "postgres: the timeline changes when the schema is made again or truncated") {
     const auto backend = store.connect();
-    const auto timeline = [&] { return backend->catalog({}).timeline; };
+    const auto timeline = [&] { return backend->read_catalog({}).timeline; };
     for (const auto* wipe : {"TRUNCATE @.log", "TRUNCATE @.readers", "TRUNCATE @.held", "DROP SCHEMA @ CASCADE"}) {
         INFO(wipe);
         const auto before = timeline();

@@ -63,7 +63,7 @@ TEST_CASE_METHOD(OwnPostgresFixture,
     server.crash();
     server.start();
     CHECK(page.entries.size() == 1);
-    CHECK(backend->catalog({}).timeline != page.timeline);
+    CHECK(backend->read_catalog({}).timeline != page.timeline);
     const Instance app{backend, publisher};
     CHECK(arrives(*publisher, 1));
     CHECK(app.recovers());
@@ -145,12 +145,12 @@ TEST_CASE("postgres: each address of a host name is tried, and a silent one is n
     const sockaddr_in address{AF_INET, htons(static_cast<std::uint16_t>(live.port())), {inet_addr("127.0.0.3")}, {}};
     REQUIRE(bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
     REQUIRE(listen(listener, 8) == 0);
-    store.options.url = detail::cat("postgresql://postgres@several.test:", live.port(), "/postgres");
+    store.options.url = util::cat("postgresql://postgres@several.test:", live.port(), "/postgres");
     store.options.connect_timeout = 2s;
     const auto backend = store.connect();
     // These two use different connections.
     CHECK_NOTHROW(backend->prepare({}));
-    CHECK_NOTHROW(backend->catalog({}));
+    CHECK_NOTHROW(backend->read_catalog({}));
     CHECK(close(accept(listener, nullptr, nullptr)) == 0);
     CHECK(accept(listener, nullptr, nullptr) < 0);
 }
@@ -162,7 +162,7 @@ TEST_CASE("postgres: a backend's child after fork neither uses nor ends its pare
     store.options.url += "?application_name=" + name;
     auto backend = store.connect();
     backend->read({}, {}, {});
-    backend->catalog({});
+    backend->read_catalog({});
     const auto sessions = [&] {
         return sql(
             "SELECT array_agg((pid, query_start) ORDER BY pid) FROM pg_stat_activity WHERE application_name = '" +

@@ -44,8 +44,8 @@ TEST_CASE("postgres: the printed migration and grants are all that each role nee
         script);
     const auto log_in = [&](const std::string& role) {
         store.options.url =
-            detail::cat("host=127.0.0.1 dbname=postgres password=pw port=", Server::shared("postgres").port(),
-                        " user='", role, "'");
+            util::cat("host=127.0.0.1 dbname=postgres password=pw port=", Server::shared("postgres").port(), " user='",
+                      role, "'");
     };
 
     log_in(roles[1]);
@@ -105,7 +105,7 @@ TEST_CASE("postgres: the credential provider is asked on every connect, so a pas
     PostgresStore store;
     const auto role = unique_name("role");
     store.sql("CREATE ROLE " + role + " SUPERUSER LOGIN PASSWORD 'first-secret'");
-    detail::Guarded<std::string> password;
+    util::Guarded<std::string> password;
     password.set("first-secret");
     store.options.credentials = [&] { return Credentials{role, password.get()}; };
     const auto publisher = std::make_shared<RecordingPublisher>();

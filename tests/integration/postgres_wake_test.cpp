@@ -33,7 +33,7 @@ struct WakingFixture {
     std::size_t notifications_during(const std::function<void()>& work) const {
         auto session = store.session();
         std::size_t count = 0;
-        session.connection().listen(detail::cat("outbox_", detail::stable_hash(store.options.schema)),
+        session.connection().listen(util::cat("outbox_", util::stable_hash(store.options.schema)),
                                     [&](const pqxx::notification& one) { count += one.payload.empty() ? 1U : 0U; });
         work();
         session("SELECT 1");

@@ -30,14 +30,14 @@ struct WritingFixture {
         };
         Strings headers;
         for (const auto& [name, value] : message.headers) headers.push_back(bytes(name) + ", " + bytes(value));
-        return sql(detail::cat("SELECT @.enqueue(", sql.connection().quote(message.topic), ", ", bytes(message.key),
-                               ", ", bytes(message.payload), ", dedup_key => ", bytes(message.dedup_key),
-                               ", headers => ARRAY[", detail::join(headers), "]::bytea[])"));
+        return sql(util::cat("SELECT @.enqueue(", sql.connection().quote(message.topic), ", ", bytes(message.key), ", ",
+                             bytes(message.payload), ", dedup_key => ", bytes(message.dedup_key), ", headers => ARRAY[",
+                             util::join(headers), "]::bytea[])"));
     }
 
     static std::string hex(const std::string& bytes) {
         std::string text;
-        for (const char byte : bytes) detail::append_hex(text, static_cast<unsigned char>(byte));
+        for (const char byte : bytes) util::append_hex(text, static_cast<unsigned char>(byte));
         return text;
     }
 

@@ -69,7 +69,7 @@ void work_as_manuals_users(const RedisOptions& server) {
     RedisBackend backend{as("store")};
     backend.repair({});
     backend.expire(10, {});
-    backend.stats({});
+    backend.read_stats({});
     CHECK(app.recovers());
 }
 

@@ -138,7 +138,7 @@ TEST_CASE_METHOD(OwnRedisFixture,
                  "redis: a user, password and database are used, and a blocked CONFIG is reported as unknown") {
     redis({"ACL", "SETUSER", "app", "on", ">p@ss/secret", "~*", "&*", "+@all", "-config"});
     store.options.url = "redis://app:p%40ss/secret@" + loopback(server.port()) + "/3";
-    detail::Guarded<std::string> password;
+    util::Guarded<std::string> password;
     password.set("p@ss/secret");
     if (GENERATE(false, true)) store.options.credentials = [&] { return Credentials{"", password.get()}; };
     const Instance app{store.connect(), publisher};
@@ -194,7 +194,7 @@ TEST_CASE_METHOD(OwnRedisFixture, "redis: very large positions stay exact, and p
     REQUIRE(arrives(*publisher, 20));
     CHECK(publisher->payloads() == numbers(0, 20));
     CHECK(eventually([&] { return app.seen->purged == 20; }));
-    CHECK(store.connect()->catalog({}).high_water() == start + 20);
+    CHECK(store.connect()->read_catalog({}).high_water() == start + 20);
     // The repeat must fail too, and not be taken for a duplicate of a message that was never stored.
     for (int i = 0; i < 2 && start > 1'000'000'000'000'000; ++i) {
         CHECK_THROWS_WITH(writer.enqueue({.topic = "t", .dedup_key = "d"}), ContainsSubstring("used up"));
@@ -245,7 +245,7 @@ TEST_CASE_METHOD(OwnRedisFixture, "redis: 16 processes start at once, and one re
     std::list<Process> relays;
     for (int i = 0; i < 16; ++i) relays.emplace_back(command, store.environment());
     for (const auto& relay : relays) REQUIRE(starts(relay));
-    CHECK(store.connect()->catalog({}).readers.size() == 1);
+    CHECK(store.connect()->read_catalog({}).readers.size() == 1);
     redis({"CONFIG", "SET", "rdb-key-save-delay", "10000000"});
     redis({"BGSAVE"});
     for (auto& relay : relays) relay.signal(SIGTERM);

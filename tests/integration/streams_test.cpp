@@ -106,7 +106,7 @@ TEST_CASE_METHOD(StreamsFixture,
                  "streams: other programs' entries are read by the fields named, and a malformed one is poison alone") {
     options.fields = {.body = "data", .type = "event"};
     handlers->on("*", "Paid", [&](const Event& event) {
-        journal.note(detail::cat(event.payload.value(), event.header("id").value(), " ", event.id.text()));
+        journal.note(util::cat(event.payload.value(), event.header("id").value(), " ", event.id.text()));
     });
     redis({"XADD", stream, "1-1", "id", "7", "type", "theirs", "event", "Paid", "data", "a"});
     redis({"XADD", stream, "1-2", "data", "b", "data", "c"});
@@ -360,7 +360,7 @@ TEST_CASE_METHOD(StreamsFixture,
     admin({"CONFIG", "SET", "maxmemory", "0"});
     admin({"SET", "broken", "text"});
     CHECK(eventually([&] {
-        return detail::join(consumer->health().reasons).find("\"broken\": Redis: WRONGTYPE") != std::string::npos;
+        return util::join(consumer->health().reasons).find("\"broken\": Redis: WRONGTYPE") != std::string::npos;
     }));
     add("k", {"2"});
     CHECK(journal.await(2) == Strings{"1", "2"});

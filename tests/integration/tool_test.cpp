@@ -20,7 +20,7 @@ struct Tool {
         arguments.insert(arguments.begin(), "outboxctl");
         Process process{arguments, environment};
         const auto code = process.wait();
-        return detail::cat(code, " ", process.output());
+        return util::cat(code, " ", process.output());
     }
 
     [[nodiscard]] nlohmann::json json(Strings arguments) const {

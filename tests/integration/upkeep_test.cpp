@@ -17,14 +17,14 @@ OutboxOptions brisk_heartbeat() { return {.lease = {.ttl = 1500ms, .renew_margin
 /// Waits until every reader has stored its progress up to `position`.
 bool checkpointed(OutboxBackend& store, Position position) {
     return eventually([&] {
-        return std::ranges::all_of(store.catalog({}).readers,
+        return std::ranges::all_of(store.read_catalog({}).readers,
                                    [&](const ReaderState& state) { return state.cursor.high_water >= position; });
     });
 }
 
 std::vector<ReaderId> reader_ids(OutboxBackend& store) {
     std::vector<ReaderId> ids;
-    for (const auto& state : store.catalog({}).readers) ids.push_back(state.reader.id);
+    for (const auto& state : store.read_catalog({}).readers) ids.push_back(state.reader.id);
     return ids;
 }
 
@@ -110,7 +110,7 @@ std::string tool_says(Strings arguments, const Environment& environment) {
     arguments.insert(arguments.begin(), "outboxctl");
     Process process{arguments, environment};
     const auto code = process.wait();
-    return detail::cat(code, " ", process.output());
+    return util::cat(code, " ", process.output());
 }
 
 }  // namespace
@@ -141,7 +141,7 @@ TEST_CASE("retention: the longest that an instance has set holds while it is dow
     CHECK(tool_says({"retention", "--log", "0s", "--dead-letters", "none"}, environment).starts_with("0 "));
     CHECK(eventually([&] { return hasty.seen->purged == 2; }));
     CHECK(hasty.has_dead(0));
-    CHECK(eventually([&] { return backend->catalog({}).retentions.dead_letters == 1ms; }));
+    CHECK(eventually([&] { return backend->read_catalog({}).retentions.dead_letters == 1ms; }));
     CHECK_THAT(tool_says({"route", "rewind", "r", "--to", "1h"}, environment), ContainsSubstring("purged"));
 }
 
@@ -169,7 +169,7 @@ TEST_CASE_METHOD(WipedStoreFixture, "wipe: routes resume by themselves and in or
     REQUIRE(app.complains_of("was removed"));
     store->commit(messages("t", "k", numbers(0, 5)));
     REQUIRE((arrives(*all, 5) && arrives(*late, 5)));
-    const auto before = store->connect()->catalog({});
+    const auto before = store->connect()->read_catalog({});
     const auto ids = reader_ids(*store->connect());
 
     wipe();
@@ -180,13 +180,13 @@ TEST_CASE_METHOD(WipedStoreFixture, "wipe: routes resume by themselves and in or
         CHECK(publisher->payloads() == numbers(0, 20));
     }
     const auto backend = store->connect();
-    CHECK(backend->catalog({}).timeline != before.timeline);
+    CHECK(backend->read_catalog({}).timeline != before.timeline);
     CHECK(reader_ids(*backend) == ids);
     CHECK(app.complains_of("route paused is paused"));
     CHECK(app.complains_of("the store lost"));
     CHECK(app.seen->logged("the store lost"));
     CHECK(eventually(
-        [&] { return detail::join(app.box.snapshot().health.reasons).find("the store lost") != std::string::npos; }));
+        [&] { return util::join(app.box.snapshot().health.reasons).find("the store lost") != std::string::npos; }));
 }
 
 TEST_CASE("wipe: after a restore from before a route existed, it skips only what it had passed") {

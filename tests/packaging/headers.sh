@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../../include"
 
-find outbox -name '*.hpp' -not -path '*/detail/*' -print0 | xargs -0 -P "$(nproc)" -I{} \
+find outbox -name '*.hpp' -print0 | xargs -0 -P "$(nproc)" -I{} \
   "$CXX" -std=c++20 -I. -Wall -Wextra -Wpedantic -Wconversion -Werror -fsyntax-only -include {} -xc++ /dev/null
 
 included=$("$CXX" -std=c++20 -I. -M -include outbox/postgres/writer.hpp -include outbox/redis/writer.hpp -xc++ /dev/null)

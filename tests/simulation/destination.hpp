@@ -3,7 +3,7 @@
 #include "dice.hpp"
 #include "history.hpp"
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <algorithm>
 #include <deque>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/backend.hpp>
+#include <outbox/spi/backend.hpp>
 
 #include <functional>
 #include <utility>
@@ -20,9 +20,9 @@ public:
     FaultyBackend(OutboxBackend& store, Network network) : store_{store}, network_{std::move(network)} {}
 
     void prepare(const Stop& /*stop*/) override {}
-    void listen(const std::function<void(outbox::News)>& /*announce*/, outbox::Log& /*log*/,
+    void listen(const std::function<void(outbox::Notification)>& /*announce*/, outbox::Logger& /*logger*/,
                 const Stop& /*stop*/) override {}
-    outbox::Catalog catalog(const Stop& stop) override { return call(&OutboxBackend::catalog, stop); }
+    outbox::Catalog read_catalog(const Stop& stop) override { return call(&OutboxBackend::catalog, stop); }
 
     bool swap_readers(const outbox::Catalog& seen, std::span<const outbox::NewReader> add,
                       std::span<const outbox::ReaderId> remove, const Stop& stop) override {
@@ -34,9 +34,9 @@ public:
         return write(&OutboxBackend::set_retentions, seen, retentions);
     }
 
-    std::optional<std::size_t> room(const Stop& stop) override { return call(&OutboxBackend::room, stop); }
+    std::optional<std::size_t> measure_room(const Stop& stop) override { return call(&OutboxBackend::room, stop); }
 
-    std::vector<outbox::Lease> heartbeat(const outbox::Claim& claim, const Stop& /*stop*/) override {
+    std::vector<outbox::Lease> renew_leases(const outbox::Claim& claim, const Stop& /*stop*/) override {
         return write(&OutboxBackend::heartbeat, claim);
     }
 
@@ -57,18 +57,18 @@ public:
         return call(&OutboxBackend::summarize_held, reader, 2U, stop);
     }
 
-    std::vector<outbox::LaneId> held(outbox::ReaderId reader, std::span<const outbox::LaneId> lanes,
-                                     const Stop& stop) override {
+    std::vector<outbox::LaneId> find_held_lanes(outbox::ReaderId reader, std::span<const outbox::LaneId> lanes,
+                                                const Stop& stop) override {
         return call(&OutboxBackend::held, reader, lanes, stop);
     }
 
-    outbox::HeldPage due(outbox::ReaderId reader, std::string_view topic, const outbox::Budget& budget,
-                         const Stop& stop) override {
+    outbox::HeldPage read_due(outbox::ReaderId reader, std::string_view topic, const outbox::Budget& budget,
+                              const Stop& stop) override {
         return call(&OutboxBackend::due, reader, topic, budget, stop);
     }
 
-    outbox::HeldPage dead(outbox::ReaderId reader, outbox::Position after, const outbox::Budget& budget,
-                          const Stop& stop) override {
+    outbox::HeldPage read_dead(outbox::ReaderId reader, outbox::Position after, const outbox::Budget& budget,
+                               const Stop& stop) override {
         return call(&OutboxBackend::dead, reader, after, budget, stop);
     }
 
@@ -84,28 +84,28 @@ public:
     bool amend(const outbox::Catalog& seen, std::span<const outbox::Amendment> amendments, const Stop& stop) override {
         return call(&OutboxBackend::amend, seen, amendments, stop);
     }
-    outbox::HeldPage queued(outbox::ReaderId reader, std::optional<outbox::Release> after, const outbox::Budget& budget,
-                            const Stop& stop) override {
+    outbox::HeldPage read_held(outbox::ReaderId reader, std::optional<outbox::Release> after,
+                               const outbox::Budget& budget, const Stop& stop) override {
         return call(&OutboxBackend::queued, reader, after, budget, stop);
     }
     outbox::Promotion promote(const outbox::Budget& budget, const Stop& /*stop*/) override {
         return write(&OutboxBackend::promote, budget);
     }
-    outbox::Page scheduled(const outbox::ScheduledQuery& query, const outbox::Budget& budget,
-                           const Stop& stop) override {
+    outbox::Page read_scheduled(const outbox::ScheduledQuery& query, const outbox::Budget& budget,
+                                const Stop& stop) override {
         return call(&OutboxBackend::scheduled, query, budget, stop);
     }
     std::size_t unschedule(std::span<const outbox::Uuid> ids, const Stop& stop) override {
         return call(&OutboxBackend::unschedule, ids, stop);
     }
-    outbox::StoreStats stats(const Stop& stop) override { return call(&OutboxBackend::stats, stop); }
+    outbox::StoreStats read_stats(const Stop& stop) override { return call(&OutboxBackend::stats, stop); }
     std::size_t expire(std::size_t limit, const Stop& stop) override {
         return call(&OutboxBackend::expire, limit, stop);
     }
     std::size_t repair(const Stop& stop) override { return call(&OutboxBackend::repair, stop); }
     std::vector<outbox::Finding> check_durability(const Stop& /*stop*/) override { return {}; }
     [[nodiscard]] outbox::Duration default_retention() const override { return {}; }
-    [[nodiscard]] std::vector<std::string> troubles() const override { return {}; }
+    [[nodiscard]] std::vector<std::string> list_troubles() const override { return {}; }
 
 private:
     template <class Result, class... Parameters, class... Arguments>

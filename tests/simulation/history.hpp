@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/message.hpp>
-#include <outbox/reader.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/spi/reader.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -32,12 +32,12 @@ public:
         maintenance_.start({});
         for (const auto& route : routes) keeper.add_route(route, {});
         actors.push_back({[this] { return keeper.step({}); }, &heartbeat});
-        add_tick("poller", [this](const auto&) { announce(outbox::News::log); });
+        add_tick("poller", [this](const auto&) { announce(outbox::Notification::log); });
         add_tick("purger", [this](const auto& stop) { maintenance_.purge(stop); });
     }
 
-    void announce(outbox::News news) const {
-        for (const auto& relay : keeper.relays()) relay->announce(news);
+    void announce(outbox::Notification notification) const {
+        for (const auto& relay : keeper.relays()) relay->announce(notification);
     }
 
     void retire(outbox::TimePoint until) {
@@ -66,11 +66,11 @@ private:
     void add_tick(const std::string& name, const std::function<void(const std::stop_token&)>& job) {
         const auto once = [job](const std::stop_token& stop) { return job(stop), std::nullopt; };
         const auto tick = std::make_shared<outbox::Tick>(outbox::TickOptions{name, std::chrono::seconds{1}, once},
-                                                         *context.options.clock, context.log, context.observer());
+                                                         *context.options.clock, context.logger, context.observer());
         actors.push_back({[tick] { return tick->step({}); }, nullptr});
     }
 
-    outbox::detail::Maintenance maintenance_{context, {.size = 7, .read_ahead = std::launch::deferred}};
+    outbox::detail::Maintenance maintenance_{context, {.size = 7, .read_ahead = false}};
 };
 
 }  // namespace simulation

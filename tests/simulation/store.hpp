@@ -2,7 +2,7 @@
 
 #include "history.hpp"
 
-#include <outbox/memory_backend.hpp>
+#include <outbox/memory/backend.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -16,7 +16,7 @@ public:
     SimulatedStore(std::shared_ptr<outbox::Clock> clock, History& history)
         : MemoryBackend{std::move(clock)}, history_{history} {}
 
-    std::optional<std::size_t> room(const Stop& /*stop*/) override {
+    std::optional<std::size_t> measure_room(const Stop& /*stop*/) override {
         was_full_ = was_full_ || room_left == std::size_t{0};
         return room_left;
     }

@@ -167,7 +167,7 @@ private:
                                          .park_after_rejections = 2,
                                          .breaker = std::make_shared<CircuitBreaker>(options_.breaker)}});
         };
-        const bool newer = !destination_.faulty || (!store_->catalog({}).readers.empty() && dice_.one_in(2));
+        const bool newer = !destination_.faulty || (!store_->read_catalog({}).readers.empty() && dice_.one_in(2));
         add_route("main", newer ? std::vector<std::string>{"a.*", "b"} : std::vector<std::string>{"a.*"},
                   StartFrom::oldest);
         if (newer) add_route("late", {"a.1"}, dice_.one_in(2) ? StartFrom::now : StartFrom::oldest);
@@ -226,7 +226,7 @@ private:
         message.payload = std::to_string(history_.written.size());
         history_.written.push_back({message, ++transactions_, history_.stamp(), history_.stamp(), poison});
         store_->enqueue(message);
-        for (const auto& instance : instances_) instance->announce(News::log);
+        for (const auto& instance : instances_) instance->announce(Notification::log);
     }
 
     /// Commits messages on keys of their own, and returns the index of the first.
@@ -248,7 +248,7 @@ private:
         }
         writers_.pop_back();
         for (const auto& instance : instances_) {
-            if (!dice_.one_in(4)) instance->announce(News::log);
+            if (!dice_.one_in(4)) instance->announce(Notification::log);
         }
     }
 
@@ -327,7 +327,7 @@ private:
             operate();
             reap();
             run_for(1s);
-            quiet = std::ranges::all_of(store_->catalog({}).readers, at_rest) ? quiet + 1 : 0;
+            quiet = std::ranges::all_of(store_->read_catalog({}).readers, at_rest) ? quiet + 1 : 0;
         }
     }
 
@@ -417,7 +417,7 @@ private:
             "a parked topic held others in a full store",
             [&](std::size_t index) { return history_.written[index].message.topic != "a.2"; }, 5);
         run_for(2s);
-        history_.expect(store_->copies_of("a.2") <= static_cast<std::size_t>(partitions_) * detail::Parking::probe_size,
+        history_.expect(store_->copies_of("a.2") <= static_cast<std::size_t>(partitions_) * spi::Parking::probe_size,
                         "a full store grew");
         destination_.topic_down.clear();
         settle("lost in a full store", [](std::size_t) { return true; });
@@ -440,7 +440,7 @@ private:
         for (const auto& one : history_.written)
             unrouted += one.committed && !one.wiped && one.message.topic == "unrouted" ? 1U : 0U;
         for (int seconds = 0; history_.violation.empty(); ++seconds) {
-            const auto readers = store_->catalog({}).readers;
+            const auto readers = store_->read_catalog({}).readers;
             const auto kept = store_->read({}, {}, {}).entries.size();
             history_.expect(kept >= unrouted, "purged what no route had taken");
             if (kept == unrouted && std::ranges::all_of(readers, [](const auto& one) { return one.held_lanes == 0; }))

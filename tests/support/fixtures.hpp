@@ -99,7 +99,7 @@ struct Instance {
         if (std::uncaught_exceptions() > 0) std::fputs(seen->text().c_str(), stderr);
     }
 
-    [[nodiscard]] std::string complaints() const { return detail::join(box.health().reasons, "; "); }
+    [[nodiscard]] std::string complaints() const { return util::join(box.health().reasons, "; "); }
 
     [[nodiscard]] bool complains_of(std::string_view part) const {
         return eventually([&] { return complaints().find(part) != std::string::npos; });
@@ -131,7 +131,7 @@ public:
 
     /// Notes each payload after `prefix`.
     Handler handler(const std::string& prefix = "") {
-        return [this, prefix](const Event& event) { note(detail::cat(prefix, event.payload.value_or(""))); };
+        return [this, prefix](const Event& event) { note(util::cat(prefix, event.payload.value_or(""))); };
     }
 
     [[nodiscard]] Strings lines() const {

@@ -1,7 +1,7 @@
 #include "process.hpp"
 
-#include <outbox/detail/entropy.hpp>
-#include <outbox/detail/text.hpp>
+#include <outbox/util/entropy.hpp>
+#include <outbox/util/text.hpp>
 
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -20,7 +20,7 @@ Process::Process(const std::vector<std::string>& command, const Environment& ext
                  const std::optional<std::string>& input)
     : output_{memfd_create("output", MFD_CLOEXEC)} {
     std::vector<std::string> words{"env"};
-    for (const auto& [name, value] : extra) words.push_back(outbox::detail::cat(name, "=", value));
+    for (const auto& [name, value] : extra) words.push_back(outbox::util::cat(name, "=", value));
     words.insert(words.end(), command.begin(), command.end());
     std::vector<char*> arguments;
     arguments.reserve(words.size() + 1);
@@ -97,7 +97,7 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 std::string unique_name(const std::string& prefix) {
-    return prefix + '_' + std::to_string(outbox::detail::random_number() % 1'000'000'000'000);
+    return prefix + '_' + std::to_string(outbox::util::random_number() % 1'000'000'000'000);
 }
 
 }  // namespace support

@@ -29,7 +29,7 @@ struct CheckedAccount {
         std::vector<std::string> words(checker.forgotten, "forgotten");
         std::istringstream violations{report.violations(10)};
         for (std::string line; std::getline(violations, line);) words.push_back(line.substr(0, line.find(':')));
-        return outbox::detail::join(words, " ");
+        return outbox::util::join(words, " ");
     }
 
     chaos::Journal journal;

@@ -169,7 +169,7 @@ TEST_CASE("handlers: a stop waits for the running ones only, and repeats nothing
     REQUIRE(journal.await(3).size() >= 3);
     CHECK(first.box.stop(1min).clean());
     CHECK(journal.lines().size() < 1000);
-    CHECK(store->catalog({}).readers.at(0).held_lanes == 0);
+    CHECK(store->read_catalog({}).readers.at(0).held_lanes == 0);
 
     const auto quick = std::make_shared<Handlers>();
     quick->on("t", journal.handler());

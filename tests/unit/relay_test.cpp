@@ -47,7 +47,7 @@ struct SlowStore final : MemoryBackend {
 struct CrampedStore final : MemoryBackend {
     using MemoryBackend::MemoryBackend;
 
-    std::optional<std::size_t> room(const Stop&) override { return 3500; }
+    std::optional<std::size_t> measure_room(const Stop&) override { return 3500; }
 };
 
 struct SteppedFixture {
@@ -57,15 +57,15 @@ struct SteppedFixture {
         options.breaker = breaker;
         options.backoff.jitter = 0;
         route = {"r", std::move(destination), std::move(options)};
-        const auto reader = detail::register_route(*store, route, detail::random_number, {}).readers.at(0);
-        lease = store->heartbeat({"me", 24h, {}, {reader.id}}, {}).at(0);
+        const auto reader = detail::register_route(*store, route, util::random_number, {}).readers.at(0);
+        lease = store->renew_leases({"me", 24h, {}, {reader.id}}, {}).at(0);
         relay = std::make_unique<Relay>(*context, route, reader, 1);
         relay->renew(lease, never - 1s);
     }
 
     void run_for(Duration time) {
         for (const auto end = clock->now() + time;; clock->advance(10ms)) {
-            relay->announce(News::log);
+            relay->announce(Notification::log);
             for (int i = 0; i < 8; ++i) relay->step();
             if (clock->now() >= end) return;
         }
@@ -75,7 +75,7 @@ struct SteppedFixture {
         for (const auto& message : all) store->enqueue(message);
     }
 
-    [[nodiscard]] ReaderState stored() const { return store->catalog({}).readers.at(0); }
+    [[nodiscard]] ReaderState stored() const { return store->read_catalog({}).readers.at(0); }
 
     std::shared_ptr<ManualClock> clock = std::make_shared<ManualClock>();
     std::shared_ptr<MemoryBackend> store = std::make_shared<MemoryBackend>(clock);
@@ -227,7 +227,7 @@ TEST_CASE_METHOD(SteppedFixture, "a lane that never goes quiet still leaves the 
     publisher->script({});
     for (int i = 1; i < 300; ++i) {
         write(messages("t", "k", {std::to_string(i)}));
-        relay->announce(News::log);
+        relay->announce(Notification::log);
         relay->step();
         clock->advance(10ms);
     }
@@ -242,11 +242,11 @@ TEST_CASE_METHOD(SteppedFixture,
     start(publisher);
     write(messages("t", "k", {"1"}));
     slow->meanwhile = [&] {
-        store->heartbeat({"me", 24h}, {});
-        const auto other = store->heartbeat({"other", 24h, {}, {lease.reader}}, {}).at(0);
+        store->renew_leases({"me", 24h}, {});
+        const auto other = store->renew_leases({"other", 24h, {}, {lease.reader}}, {}).at(0);
         store->commit(store->load(other, {}).value().fence, {{.cursor = {1}}}, {});
-        store->heartbeat({"other", 24h}, {});
-        relay->renew(store->heartbeat({"me", 24h, {}, {lease.reader}}, {}).at(0), never - 1s);
+        store->renew_leases({"other", 24h}, {});
+        relay->renew(store->renew_leases({"me", 24h, {}, {lease.reader}}, {}).at(0), never - 1s);
     };
     run_for(1s);
     write(messages("t", "k", {"2"}));
@@ -261,9 +261,9 @@ TEST_CASE_METHOD(SteppedFixture, "relay: after a wipe, it sends nothing from the
     run_for(280ms);
     const auto reader = stored().reader;
     store->wipe();
-    store->swap_readers(store->catalog({}), std::array{NewReader{reader, {}}}, {}, {});
+    store->swap_readers(store->read_catalog({}), std::array{NewReader{reader, {}}}, {}, {});
     write(messages("t", "k", {"in flight", "held behind it"}));
-    const auto other = store->heartbeat({"other", 24h, {}, {reader.id}}, {}).at(0);
+    const auto other = store->renew_leases({"other", 24h, {}, {reader.id}}, {}).at(0);
     store->commit(store->load(other, {}).value().fence, {{.cursor = {2, {{1, 1}}}}, {{2, lane_of("t", "k")}}}, {});
     clock->advance(400ms);
     relay->step();
@@ -283,6 +283,6 @@ TEST_CASE_METHOD(SteppedFixture, "relay: a message that belongs ahead of a held 
     run_for(0s);
     silent->answers = {{sent.data(), Outcome::topic_unavailable}};
     run_for(300ms);
-    const auto lane = store->queued(lease.reader, Release{0, lane_of("t", "k")}, {}, {});
+    const auto lane = store->read_held(lease.reader, Release{0, lane_of("t", "k")}, {}, {});
     CHECK(lane.entries.at(0).payload == "first");
 }

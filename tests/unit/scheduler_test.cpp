@@ -54,8 +54,8 @@ struct ScheduleFixture {
     std::atomic<int> runs = 0;
     std::shared_ptr<Witness> seen = std::make_shared<Witness>();
     std::shared_ptr<ManualClock> clock = std::make_shared<ManualClock>();
-    Log log{std::make_shared<spdlog::logger>("outbox", seen), clock};
-    Scheduler scheduler{*clock, log, *seen, 10s};
+    Logger logger{std::make_shared<spdlog::logger>("outbox", seen), clock};
+    Scheduler scheduler{*clock, logger, *seen, 10s};
 };
 
 }  // namespace

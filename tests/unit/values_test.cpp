@@ -1,6 +1,6 @@
 #include "support/fixtures.hpp"
 
-#include <outbox/detail/codec.hpp>
+#include <outbox/spi/codec.hpp>
 
 #include <random>
 #include <set>
@@ -57,7 +57,7 @@ TEST_CASE("range arithmetic agrees with plain sets") {
         REQUIRE(members(a & b) == both);
         REQUIRE(members(a - b) == only);
         REQUIRE(members(a.up_to(limit)) == low);
-        REQUIRE(detail::decode_ranges(detail::encode_ranges(a)) == a);
+        REQUIRE(spi::decode_ranges(spi::encode_ranges(a)) == a);
     }
 }
 
@@ -77,12 +77,12 @@ TEST_CASE("a cursor has passed exactly what it was told to pass, in any order") 
 }
 
 TEST_CASE("stored forms keep their bytes, and damaged ones are refused") {
-    CHECK(detail::encode_ranges({{3, 3}, {10, 300}}) == std::string{"\x03\x00\x07\xa2\x02", 5});
-    CHECK(detail::decode_ranges(detail::encode_ranges({{last_position, last_position}})).contains(last_position));
-    CHECK_THROWS_AS(detail::decode_ranges("\x03"), FormatError);
-    CHECK_THROWS_AS(detail::decode_ranges(std::string(9, '\xff') + "\x01\x01"), FormatError);
-    CHECK_THROWS_AS(detail::decode_parked("\x05"
-                                          "ab"),
+    CHECK(spi::encode_ranges({{3, 3}, {10, 300}}) == std::string{"\x03\x00\x07\xa2\x02", 5});
+    CHECK(spi::decode_ranges(spi::encode_ranges({{last_position, last_position}})).contains(last_position));
+    CHECK_THROWS_AS(spi::decode_ranges("\x03"), FormatError);
+    CHECK_THROWS_AS(spi::decode_ranges(std::string(9, '\xff') + "\x01\x01"), FormatError);
+    CHECK_THROWS_AS(spi::decode_parked("\x05"
+                                       "ab"),
                     FormatError);
 
     const std::vector<Header> headers{{"a", "1"}, {"a", std::nullopt}, {"b", ""}};
@@ -94,7 +94,7 @@ TEST_CASE("stored forms keep their bytes, and damaged ones are refused") {
 }
 
 TEST_CASE("the hash behind stored lanes and partitions never changes") {
-    CHECK(detail::stable_hash("") == 0x8570e250fe4c2473U);
+    CHECK(util::stable_hash("") == 0x8570e250fe4c2473U);
     CHECK(lane_of("orders", "42") == 0x60580f5a5f4c1b48);
     CHECK(lane_of("orders", "") != lane_of("order", "s"));
 }
@@ -144,10 +144,10 @@ TEST_CASE("back-off doubles to its cap, and jitter only shortens it") {
 }
 
 TEST_CASE("any bytes print as one bounded line of ASCII") {
-    CHECK(detail::printable("a\n\x1b[0m\xff") == "a\\x0a\\x1b[0m\\xff");
-    const auto cut = detail::printable(std::string(5000, '\0'));
+    CHECK(util::printable("a\n\x1b[0m\xff") == "a\\x0a\\x1b[0m\\xff");
+    const auto cut = util::printable(std::string(5000, '\0'));
     CHECK(cut.size() == 1000);
-    CHECK(detail::printable(cut) == cut);
+    CHECK(util::printable(cut) == cut);
 }
 
 TEST_CASE("bad options are refused at construction, by name") {

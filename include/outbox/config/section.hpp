@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/credentials.hpp>
-#include <outbox/detail/require.hpp>
+#include <outbox/base/credentials.hpp>
+#include <outbox/util/require.hpp>
 
 #include <nlohmann/json_fwd.hpp>
 

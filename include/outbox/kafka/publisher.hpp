@@ -1,7 +1,7 @@
 #pragma once
 
 #include <outbox/kafka/options.hpp>
-#include <outbox/publisher.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <memory>
 #include <string>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/backend.hpp>
 #include <outbox/postgres/options.hpp>
+#include <outbox/spi/backend.hpp>
 
 #include <memory>
 
@@ -15,33 +15,33 @@ public:
     ~PostgresBackend() override;
 
     void prepare(const Stop& stop) override;
-    void listen(const std::function<void(News)>& announce, Log& log, const Stop& stop) override;
-    Catalog catalog(const Stop& stop) override;
+    void listen(const std::function<void(Notification)>& announce, Logger& logger, const Stop& stop) override;
+    Catalog read_catalog(const Stop& stop) override;
     bool swap_readers(const Catalog& seen, std::span<const NewReader> add, std::span<const ReaderId> remove,
                       const Stop& stop) override;
     bool set_retentions(const Catalog& seen, const Retentions& retentions, const Stop& stop) override;
-    std::vector<Lease> heartbeat(const Claim& claim, const Stop& stop) override;
+    std::vector<Lease> renew_leases(const Claim& claim, const Stop& stop) override;
     std::optional<Loaded> load(const Lease& lease, const Stop& stop) override;
     bool commit(const Fence& fence, const Change& change, const Stop& stop) override;
     Page read(const Cursor& cursor, const Budget& budget, const Stop& stop) override;
     HeldSummary summarize_held(ReaderId reader, std::size_t lane_limit, const Stop& stop) override;
-    std::vector<LaneId> held(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) override;
-    HeldPage due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override;
-    HeldPage dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override;
+    std::vector<LaneId> find_held_lanes(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) override;
+    HeldPage read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override;
+    HeldPage read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override;
     std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy, const Stop& stop) override;
     bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) override;
-    HeldPage queued(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) override;
+    HeldPage read_held(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) override;
     Promotion promote(const Budget& budget, const Stop& stop) override;
-    Page scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override;
+    Page read_scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override;
     std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override;
-    StoreStats stats(const Stop& stop) override;
+    StoreStats read_stats(const Stop& stop) override;
     std::size_t expire_inbox(Timestamp before, std::size_t limit, const Stop& stop) override;
     std::vector<Finding> examine(const Stop& stop) override;
     std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override;
     std::size_t expire(std::size_t limit, const Stop& stop) override;
     std::size_t repair(const Stop& stop) override;
     std::vector<Finding> check_durability(const Stop& stop) override;
-    [[nodiscard]] std::vector<std::string> troubles() const override;
+    [[nodiscard]] std::vector<std::string> list_troubles() const override;
 
 private:
     struct Parts;

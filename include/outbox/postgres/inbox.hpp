@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/event.hpp>
+#include <outbox/consume/event.hpp>
 #include <outbox/postgres/options.hpp>
 
 #include <memory>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/detail/require.hpp>
-#include <outbox/message.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/util/require.hpp>
 
 #include <string>
 #include <string_view>
@@ -10,9 +10,9 @@ namespace outbox::detail {
 
 /// The schema's name also stands in string literals and function bodies, so it is restricted rather than escaped.
 inline std::string quoted_schema(std::string_view schema) {
-    require(is_legal_name(schema) && schema.size() <= 63 && schema.find('.') == std::string_view::npos,
-            "schema " + quote(schema), "must be 1 to 63 letters, digits, '_' or '-'");
-    return cat("\"", schema, "\"");
+    util::require(spi::is_legal_name(schema) && schema.size() <= 63 && schema.find('.') == std::string_view::npos,
+                  "schema " + util::quote(schema), "must be 1 to 63 letters, digits, '_' or '-'");
+    return util::cat("\"", schema, "\"");
 }
 
 }  // namespace outbox::detail

@@ -2,12 +2,12 @@
 
 // Enqueueing through any PostgreSQL driver. Header-only: it needs neither libpqxx nor libpq.
 
-#include <outbox/detail/require.hpp>
-#include <outbox/intake.hpp>
-#include <outbox/message.hpp>
+#include <outbox/base/time.hpp>
+#include <outbox/message/intake.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/message/uuid.hpp>
 #include <outbox/postgres/schema_name.hpp>
-#include <outbox/time.hpp>
-#include <outbox/uuid.hpp>
+#include <outbox/util/require.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -65,9 +65,9 @@ public:
     explicit PostgresStatements(PostgresWriterOptions options = {})
         : options_{std::move(options)},
           schema_{detail::quoted_schema(options_.schema)},
-          append_{detail::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)")},
+          append_{util::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)")},
           intake_{options_.max_message_bytes, options_.add_headers} {
-        detail::require_duration(options_.dedup_window, "dedup_window");
+        util::require_duration(options_.dedup_window, "dedup_window");
     }
 
     /// Throws `InvalidMessage`.
@@ -89,8 +89,8 @@ public:
         parameters.push_back({message.payload, true});
         parameters.push_back({std::move(headers), true});
         if (message.dedup_key || options_.lock_key) {
-            statement.sql = detail::cat("SELECT ", schema_, ".append_admitted($1::uuid, $2, $3, $4, $5, ", flags(),
-                                        ", $6, $7::interval)");
+            statement.sql = util::cat("SELECT ", schema_, ".append_admitted($1::uuid, $2, $3, $4, $5, ", flags(),
+                                      ", $6, $7::interval)");
             parameters.insert(parameters.end(), {{message.dedup_key, true}, {window()}});
         } else {
             statement.sql = append_;
@@ -116,7 +116,7 @@ public:
 
     /// For the deadlines of that name, in one scope or in all. The statement returns how many will never fire.
     [[nodiscard]] PostgresStatement cancel_all(const std::string& name, const std::optional<Scope>& scope = {}) const {
-        detail::validate_deadline(name, scope);
+        spi::validate_deadline(name, scope);
         auto statement = call("cancel_all($1, $2, $3)", {{name}, {}, {std::nullopt, true}});
         if (scope) {
             statement.parameters[1].value = scope->type;
@@ -127,15 +127,15 @@ public:
 
     /// The statement returns false if the message is no longer scheduled.
     [[nodiscard]] PostgresStatement reschedule(const Uuid& id, const Due& due) const {
-        return call(detail::cat("reschedule($1::uuid, ", schema_, ".due_time($2), notify => ",
-                                options_.notify ? "true)" : "false)"),
+        return call(util::cat("reschedule($1::uuid, ", schema_, ".due_time($2), notify => ",
+                              options_.notify ? "true)" : "false)"),
                     {{id.text()}, {due.text()}});
     }
 
     /// The inbox. The statement returns true the first time that `handler` sees `id`, which is any bytes.
     [[nodiscard]] PostgresStatement receive(const std::string& handler, const std::string& id) const {
-        if (!detail::is_legal_name(handler))
-            throw InvalidMessage{detail::cat("the handler's name ", detail::quote(handler), " ", detail::name_rule)};
+        if (!spi::is_legal_name(handler))
+            throw InvalidMessage{util::cat("the handler's name ", util::quote(handler), " ", spi::name_rule)};
         if (id.empty() || id.size() > 1024) throw InvalidMessage{"an id for the inbox must be 1 to 1024 bytes"};
         return call("receive($1, $2::bytea)", {{handler}, {id, true}});
     }
@@ -143,17 +143,17 @@ public:
 private:
     [[nodiscard]] PostgresStatement call(std::string_view function,
                                          std::vector<PostgresStatement::Parameter> parameters) const {
-        return {detail::cat("SELECT ", schema_, ".", function), std::move(parameters)};
+        return {util::cat("SELECT ", schema_, ".", function), std::move(parameters)};
     }
 
     [[nodiscard]] PostgresStatement batch(std::span<const Message> messages) const {
         auto statement =
-            call(detail::cat("append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], $6::int[], ",
-                             "$7::int[], $8::text[], $9::text[], ", flags(), ", $10::interval)"),
+            call(util::cat("append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], $6::int[], ",
+                           "$7::int[], $8::text[], $9::text[], ", flags(), ", $10::interval)"),
                  {});
         statement.ids = Uuid::generate(messages.size());
         std::string packed;
-        packed.reserve(detail::Intake::weigh(messages));
+        packed.reserve(spi::Intake::weigh(messages));
         Array topics;
         Array starts;
         Array keys;
@@ -170,7 +170,7 @@ private:
             const Message& message = messages[i];
             topics.add_name(message.topic);
             dues.add(message.due ? message.due->text() : "");
-            names.add_name(detail::deadline_name_of(message));
+            names.add_name(spi::deadline_name_of(message));
             starts.add(std::to_string(packed.size() + 1));
             packed.append(statement.ids[i].bytes.begin(), statement.ids[i].bytes.end());
             pack(keys, message.key);
@@ -199,26 +199,26 @@ private:
             all_null = all_null && item.empty();
         }
         /// A legal name needs no escaping, but the name NULL needs the quotes.
-        void add_name(std::string_view name) { add(name.empty() ? "" : detail::cat("\"", name, "\"")); }
+        void add_name(std::string_view name) { add(name.empty() ? "" : util::cat("\"", name, "\"")); }
         [[nodiscard]] std::optional<std::string> literal() const {
             return all_null ? std::nullopt : std::optional{'{' + items + '}'};
         }
     };
 
     [[nodiscard]] std::string flags() const {
-        return detail::cat(options_.notify ? "true" : "false", options_.lock_key ? ", true" : ", false");
+        return util::cat(options_.notify ? "true" : "false", options_.lock_key ? ", true" : ", false");
     }
 
     [[nodiscard]] std::string window() const {
         const auto milliseconds = options_.dedup_window / std::chrono::milliseconds{1};
         constexpr std::int64_t hour = 3'600'000;
-        return detail::cat(milliseconds / hour, " hours ", milliseconds % hour, " milliseconds");
+        return util::cat(milliseconds / hour, " hours ", milliseconds % hour, " milliseconds");
     }
 
     PostgresWriterOptions options_;
     std::string schema_;
     std::string append_;
-    detail::Intake intake_;
+    spi::Intake intake_;
 };
 
 }  // namespace outbox

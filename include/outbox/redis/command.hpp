@@ -2,10 +2,10 @@
 
 // Enqueueing through any Redis client.
 
-#include <outbox/intake.hpp>
-#include <outbox/message.hpp>
-#include <outbox/time.hpp>
-#include <outbox/uuid.hpp>
+#include <outbox/base/time.hpp>
+#include <outbox/message/intake.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/message/uuid.hpp>
 
 #include <cstddef>
 #include <span>
@@ -68,7 +68,7 @@ private:
     [[nodiscard]] RedisWords call(std::string_view script, const RedisWords& arguments,
                                   std::size_t keys = SIZE_MAX) const;
 
-    detail::Intake intake_;
+    spi::Intake intake_;
     RedisWords keys_;
     /// How an enqueue starts: plain, with deduplication, and with due times too.
     RedisWords plain_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/credentials.hpp>
-#include <outbox/time.hpp>
+#include <outbox/base/credentials.hpp>
+#include <outbox/base/time.hpp>
 
 #include <cstddef>
 #include <string>

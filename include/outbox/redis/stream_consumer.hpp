@@ -1,13 +1,14 @@
 #pragma once
 
-#include <outbox/backoff.hpp>
-#include <outbox/component.hpp>
-#include <outbox/handlers.hpp>
-#include <outbox/health.hpp>
+#include <outbox/consume/handlers.hpp>
 #include <outbox/redis/options.hpp>
 #include <outbox/redis/stream_fields.hpp>
 #include <outbox/redis/stream_retention.hpp>
-#include <outbox/route.hpp>
+#include <outbox/service/backoff.hpp>
+#include <outbox/service/component.hpp>
+#include <outbox/service/health.hpp>
+#include <outbox/service/observer.hpp>
+#include <outbox/service/route.hpp>
 
 namespace outbox {
 
@@ -41,6 +42,12 @@ struct StreamConsumerOptions {
     StreamRetention retention = StreamRetention::by_default();
     /// If null: standard error, at level info.
     std::shared_ptr<spdlog::logger> logger{};
+    /// Stops the reading while handlers throw `Unavailable`. If null, the consumer has one of its own.
+    std::shared_ptr<CircuitBreaker> breaker{};
+    /// To the observer, the group is a route, and poison is a dead message.
+    std::shared_ptr<Observer> observer{};
+    /// Times retries, claims and the breaker. Idle times and `max_age` go by the server's clock.
+    std::shared_ptr<Clock> clock{};
 };
 
 /// Since the consumer was made.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/detail/require.hpp>
+#include <outbox/util/require.hpp>
 
 #include <string>
 
@@ -15,10 +15,10 @@ struct StreamFields {
 
     void validate() const {
         for (const auto* name : {&body, &type, &key}) {
-            detail::require(!name->empty() && !name->starts_with("outbox."), "fields",
-                            "must not be empty or start with \"outbox.\"");
+            util::require(!name->empty() && !name->starts_with("outbox."), "fields",
+                          "must not be empty or start with \"outbox.\"");
         }
-        detail::require(body != type && type != key && key != body, "fields", "must have three different names");
+        util::require(body != type && type != key && key != body, "fields", "must have three different names");
     }
 };
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <outbox/message.hpp>
-#include <outbox/publisher.hpp>
+#include <outbox/message/message.hpp>
 #include <outbox/redis/options.hpp>
 #include <outbox/redis/stream_fields.hpp>
+#include <outbox/spi/publisher.hpp>
 
 #include <map>
 
@@ -45,7 +45,6 @@ public:
 
 private:
     struct Parts;
-    class Adding;
     std::shared_ptr<Parts> parts_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/time.hpp>
+#include <outbox/base/time.hpp>
 
 #include <concepts>
 #include <optional>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/error.hpp>
+#include <outbox/base/error.hpp>
 #include <outbox/redis/command.hpp>
 #include <outbox/redis/options.hpp>
 

@@ -19,11 +19,11 @@ std::unique_ptr<Store> store_under_test();
 struct BackendFixture {
     BackendFixture() {
         const std::array added{NewReader{reader, {}}};
-        REQUIRE(backend->swap_readers(backend->catalog({}), added, {}, {}));
+        REQUIRE(backend->swap_readers(backend->read_catalog({}), added, {}, {}));
     }
 
     Lease acquire(const std::string& owner, Duration ttl = 1h) const {
-        return backend->heartbeat({owner, ttl, {reader.id}, {reader.id}}, {}).at(0);
+        return backend->renew_leases({owner, ttl, {reader.id}, {reader.id}}, {}).at(0);
     }
 
     /// Commits under a fresh fence of one owner.
@@ -42,9 +42,9 @@ struct BackendFixture {
     }
 
     [[nodiscard]] Strings due(const Budget& budget = {}) const {
-        return payloads(backend->due(reader.id, "t", budget, {}));
+        return payloads(backend->read_due(reader.id, "t", budget, {}));
     }
-    [[nodiscard]] ReaderState state() const { return backend->catalog({}).readers.at(0); }
+    [[nodiscard]] ReaderState state() const { return backend->read_catalog({}).readers.at(0); }
 
     static Strings payloads(const auto& page) {
         Strings all;
@@ -166,13 +166,13 @@ TEST_CASE_METHOD(BackendFixture, "backend: a repeated dedup key returns the firs
 }
 
 TEST_CASE_METHOD(BackendFixture, "backend: readers change only from the revision that was seen") {
-    const auto seen = backend->catalog({});
+    const auto seen = backend->read_catalog({});
     CHECK(seen.readers.at(0).reader == reader);
     const std::array added{
         NewReader{{.id = 3, .route = "r", .generation = 2, .kind = "k", .patterns = {"*"}}, {9, {{2, 4}}}, true}};
     CHECK(backend->swap_readers(seen, added, {}, {}));
     CHECK_FALSE(backend->swap_readers(seen, {}, std::array{reader.id}, {}));
-    const auto now = backend->catalog({});
+    const auto now = backend->read_catalog({});
     REQUIRE(now.readers.size() == 2);
     CHECK(now.readers[1].reader == added[0].reader);
     CHECK(now.readers[1].cursor == added[0].cursor);
@@ -186,44 +186,44 @@ TEST_CASE_METHOD(BackendFixture, "backend: readers change only from the revision
 
 TEST_CASE_METHOD(BackendFixture, "backend: a removal is recorded, and no other change looks like one") {
     const std::array added{NewReader{{.id = 3, .route = "s", .kind = "k", .patterns = {"*"}}, {}}};
-    REQUIRE(backend->swap_readers(backend->catalog({}), added, {}, {}));
-    auto seen = backend->catalog({});
+    REQUIRE(backend->swap_readers(backend->read_catalog({}), added, {}, {}));
+    auto seen = backend->read_catalog({});
     CHECK(seen.last_removal == Timestamp{});
     for (const ReaderId id : {3, 7}) {
         REQUIRE(backend->swap_readers(seen, {}, std::array{id}, {}));
-        const auto before = std::exchange(seen, backend->catalog({}));
+        const auto before = std::exchange(seen, backend->read_catalog({}));
         CHECK(seen.last_removal > before.last_removal);
     }
 }
 
 TEST_CASE_METHOD(BackendFixture, "backend: retentions are replaced from the revision that was seen, and end a purge") {
     write(messages("t", "k", {"1"}));
-    const auto seen = backend->catalog({});
+    const auto seen = backend->read_catalog({});
     CHECK(seen.retentions == Retentions{});
     const Retentions first{.log = 0s, .inbox = std::chrono::years{100} - 1us};
     CHECK(backend->set_retentions(seen, first, {}));
     CHECK_FALSE(backend->set_retentions(seen, {}, {}));
     CHECK(backend->erase(seen, {{1, last_position}}, {}) == 0);
-    CHECK(store->connect()->catalog({}).retentions == first);
-    CHECK(backend->set_retentions(backend->catalog({}), {.dead_letters = 1h}, {}));
-    CHECK(backend->catalog({}).retentions == Retentions{.dead_letters = 1h});
+    CHECK(store->connect()->read_catalog({}).retentions == first);
+    CHECK(backend->set_retentions(backend->read_catalog({}), {.dead_letters = 1h}, {}));
+    CHECK(backend->read_catalog({}).retentions == Retentions{.dead_letters = 1h});
 }
 
 TEST_CASE_METHOD(BackendFixture, "backend: a lease has one owner until it expires or is released") {
     const auto first = acquire("a");
     const Claim rival{"b", 1h, {reader.id}, {reader.id}};
-    CHECK(backend->heartbeat(rival, {}).empty());
+    CHECK(backend->renew_leases(rival, {}).empty());
     CHECK(acquire("a") == first);
     CHECK(state().owner == "a");
     CHECK(state().candidates.size() == 2);
     const auto fence = backend->load(first, {}).value().fence;
 
-    SECTION("released") { CHECK(backend->heartbeat({"a", 1h}, {}).empty()); }
+    SECTION("released") { CHECK(backend->renew_leases({"a", 1h}, {}).empty()); }
     SECTION("expired") { acquire("a", 20ms); }
     REQUIRE(eventually([&] { return state().owner.empty(); }));
     CHECK(state().candidates == Strings{"b"});
     CHECK(acquire("b").epoch > first.epoch);
-    CHECK(backend->heartbeat({"a", 1h}, {}).empty());
+    CHECK(backend->renew_leases({"a", 1h}, {}).empty());
     CHECK(state().owner == "b");
     CHECK_FALSE(backend->commit(fence, {{.cursor = {5}}}, {}));
     CHECK_FALSE(backend->load(first, {}));
@@ -251,7 +251,7 @@ TEST_CASE_METHOD(BackendFixture, "backend: a lane is due when its head is") {
     apply({.hold = {waiting(e[0])}});
     CHECK(due() == Strings{"a1", "a2"});
     CHECK(due({.messages = 1}) == Strings{"a1"});
-    CHECK(backend->held(reader.id, std::array{e[0].lane, LaneId{5}}, {}) == std::vector{e[0].lane});
+    CHECK(backend->find_held_lanes(reader.id, std::array{e[0].lane, LaneId{5}}, {}) == std::vector{e[0].lane});
     CHECK(state().held_lanes == 3);
     CHECK(state().dead == 1);
 
@@ -265,7 +265,7 @@ TEST_CASE_METHOD(BackendFixture, "backend: a lane is due when its head is") {
     CHECK_FALSE(backend->summarize_held(reader.id, 1, {}).lanes);
 
     apply({.hold = {{e[1].position, e[1].lane, 1}}});
-    const auto page = backend->due(reader.id, "t", {}, {});
+    const auto page = backend->read_due(reader.id, "t", {}, {});
     REQUIRE(payloads(page) == Strings{"b1", "b2"});
     CHECK(page.entries[0].lane == e[1].lane);
     CHECK(page.states[0].attempts == 1);
@@ -278,21 +278,21 @@ TEST_CASE_METHOD(BackendFixture,
     const auto sent = awkward_messages("t").back();
     const auto e = write({sent, sent, sent});
     apply({.hold = {waiting(e[0]), waiting(e[1]), waiting(e[2])}});
-    CHECK(backend->erase(backend->catalog({}), {{e[0].position, e[2].position}}, {}) == 3);
+    CHECK(backend->erase(backend->read_catalog({}), {{e[0].position, e[2].position}}, {}) == 3);
     apply({.hold = {dead(e[0])}});
     CHECK(due().empty());
-    const auto page = backend->dead(reader.id, 0, {}, {});
+    const auto page = backend->read_dead(reader.id, 0, {}, {});
     REQUIRE(page.entries.size() == 1);
     CHECK(page.entries[0].message() == sent);
     CHECK(page.entries[0].id == e[0].id);
     CHECK(page.states[0].last_failed_at >= page.entries[0].enqueued_at);
-    CHECK(backend->dead(reader.id, e[0].position, {}, {}).entries.empty());
+    CHECK(backend->read_dead(reader.id, e[0].position, {}, {}).entries.empty());
 
     const std::array positions{e[0].position, e[1].position};
     SECTION("replay") {
         CHECK(backend->resolve(reader.id, positions, Remedy::replay, {}) == 1);
         CHECK(due().size() == 3);
-        CHECK(backend->due(reader.id, "t", {}, {}).states.at(0).attempts == 0);
+        CHECK(backend->read_due(reader.id, "t", {}, {}).states.at(0).attempts == 0);
     }
     SECTION("discard") {
         CHECK(backend->resolve(reader.id, positions, Remedy::discard, {}) == 1);
@@ -301,14 +301,14 @@ TEST_CASE_METHOD(BackendFixture,
     SECTION("leave the lane") {
         apply({.hold = {{e[0].position, e[0].lane, 3, std::nullopt, "why", true}}});
         CHECK(due().size() == 2);
-        CHECK(backend->dead(reader.id, 0, {}, {}).entries.at(0).lane == lane_of_its_own(e[0].position));
+        CHECK(backend->read_dead(reader.id, 0, {}, {}).entries.at(0).lane == lane_of_its_own(e[0].position));
     }
     CHECK(backend->repair({}) == 0);
 }
 
 TEST_CASE_METHOD(BackendFixture, "backend: nothing is erased once the readers have changed") {
     const auto e = write(messages("t", "k", numbers(0, 4)));
-    const auto seen = backend->catalog({});
+    const auto seen = backend->read_catalog({});
     CHECK(backend->erase(seen, Ranges::of({e[0].position, e[2].position}), {}) == 2);
     REQUIRE(backend->swap_readers(seen, {}, std::array{reader.id}, {}));
     CHECK(backend->erase(seen, {{1, last_position}}, {}) == 0);
@@ -328,33 +328,33 @@ TEST_CASE_METHOD(BackendFixture, "backend: held messages can be walked lane by l
     apply({.hold = {dead(e[0]), waiting(e[1]), waiting(e[2]), waiting(e[3])}});
     Strings walked;
     for (std::optional<Release> after;;) {
-        const auto page = backend->queued(reader.id, after, {.messages = 1}, {});
+        const auto page = backend->read_held(reader.id, after, {.messages = 1}, {});
         if (page.entries.empty()) break;
         walked.push_back(payloads(page).at(0));
         CHECK(page.states[0].due_at.has_value() == (walked.back() != "a1"));
         after = {page.entries[0].position, page.entries[0].lane};
     }
     CHECK(std::ranges::is_permutation(walked, Strings{"a1", "a2", "b1", "c"}));
-    CHECK(payloads(backend->queued(reader.id, Release{0, e[0].lane}, {.messages = 2}, {})) == Strings{"a1", "a2"});
+    CHECK(payloads(backend->read_held(reader.id, Release{0, e[0].lane}, {.messages = 2}, {})) == Strings{"a1", "a2"});
 }
 
 TEST_CASE_METHOD(BackendFixture,
                  "backend: a paused reader gets no new owner, and an amendment shuts out an expired one") {
     const Claim troubled{"a", 1h, {reader.id}, {reader.id}, {{reader.id, "it's down"}}};
     const auto lease = acquire("a");
-    const auto stale = backend->catalog({});
+    const auto stale = backend->read_catalog({});
     REQUIRE(backend->amend(stale, std::array{Amendment{reader.id, true}}, {}));
     CHECK_FALSE(backend->amend(stale, std::array{Amendment{reader.id, false}}, {}));
-    CHECK(backend->heartbeat(troubled, {}) == std::vector{lease});
+    CHECK(backend->renew_leases(troubled, {}) == std::vector{lease});
     CHECK(state().paused);
     CHECK(state().trouble == "it's down");
 
     apply_as("a", {{.cursor = {9}, .intent = "owed"}});
     acquire("a", 1ms);
     REQUIRE(eventually([&] { return state().owner.empty(); }));
-    CHECK(backend->heartbeat({"b", 1h, {reader.id}, {reader.id}}, {}).empty());
+    CHECK(backend->renew_leases({"b", 1h, {reader.id}, {reader.id}}, {}).empty());
     const Cursor back{9, {{3, 9}}};
-    REQUIRE(backend->amend(backend->catalog({}), std::array{Amendment{reader.id, false, back}}, {}));
+    REQUIRE(backend->amend(backend->read_catalog({}), std::array{Amendment{reader.id, false, back}}, {}));
     CHECK_FALSE(backend->load(lease, {}));
     CHECK(backend->load(acquire("b"), {}).value().checkpoint == Checkpoint{back});
     CHECK(state().trouble.empty());
@@ -362,7 +362,7 @@ TEST_CASE_METHOD(BackendFixture,
 
 TEST_CASE_METHOD(BackendFixture,
                  "backend: scheduled messages join the log when due, by due time and then as scheduled") {
-    const auto past = backend->stats({}).now - 1min;
+    const auto past = backend->read_stats({}).now - 1min;
     auto sent = awkward_messages("t");
     for (auto& message : sent) message.due = past;
     auto ids = store->commit({{.topic = "t", .payload = "far", .due = 1h},
@@ -371,8 +371,8 @@ TEST_CASE_METHOD(BackendFixture,
     std::ranges::copy(store->commit(sent), std::back_inserter(ids));
     store->commit({{.topic = "t", .payload = "first", .due = past - 1us}});
     store->begin()->enqueue(std::array{Message{.topic = "t", .payload = "rolled back", .due = past}});
-    CHECK(backend->catalog({}).overdue >= 1min);
-    const auto soon = backend->scheduled({.id = ids[2]}, {}, {}).entries.at(0).enqueued_at;
+    CHECK(backend->read_catalog({}).overdue >= 1min);
+    const auto soon = backend->read_scheduled({.id = ids[2]}, {}, {}).entries.at(0).enqueued_at;
 
     CHECK(backend->promote({.messages = 3}, {}).moved == 3);
     CHECK(backend->promote({.bytes = 1}, {}).moved < sent.size() - 2);
@@ -386,9 +386,9 @@ TEST_CASE_METHOD(BackendFixture,
         CHECK(page.entries[i + 2].id == ids[i + 3]);
     }
     CHECK(page.entries.back().enqueued_at >= soon);
-    CHECK(payloads(backend->scheduled({}, {}, {})) == Strings{"far"});
-    CHECK(backend->stats({}).scheduled == 1);
-    CHECK(backend->catalog({}).overdue == 0s);
+    CHECK(payloads(backend->read_scheduled({}, {}, {})) == Strings{"far"});
+    CHECK(backend->read_stats({}).scheduled == 1);
+    CHECK(backend->read_catalog({}).overdue == 0s);
     CHECK(backend->unschedule(ids, {}) == 1);
 }
 
@@ -401,9 +401,9 @@ TEST_CASE_METHOD(BackendFixture,
     store->begin()->cancel(others[0]);
     CHECK(store->change([&](auto& transaction) { transaction.cancel(others[1]); }) == 1);
     CHECK(store->change([&](auto& transaction) { transaction.cancel(others[1]); }) == 0);
-    const auto first = backend->scheduled({}, {.messages = 1}, {});
+    const auto first = backend->read_scheduled({}, {.messages = 1}, {});
     const auto& [turn, due_at] = std::pair{first.entries.at(0).position, first.entries.at(0).enqueued_at};
-    CHECK(payloads(backend->scheduled({{}, due_at, turn}, {}, {})) == Strings{"kept"});
+    CHECK(payloads(backend->read_scheduled({{}, due_at, turn}, {}, {})) == Strings{"kept"});
 
     CHECK(store->change([&](auto& transaction) { transaction.reschedule(id, -5s); }) == 1);
     CHECK(backend->promote({}, {}).moved == 1);
@@ -461,7 +461,8 @@ TEST_CASE_METHOD(BackendFixture, "backend: of a cancel and two movers that race,
     std::set<Uuid> cancelled;
     {
         const std::array movers{std::jthread{move}, std::jthread{move}};
-        for (auto next = backend->scheduled({}, {}, {}); !next.entries.empty(); next = backend->scheduled({}, {}, {})) {
+        for (auto next = backend->read_scheduled({}, {}, {}); !next.entries.empty();
+             next = backend->read_scheduled({}, {}, {})) {
             const auto id = next.entries.at(cancelled.size() * 7 % next.entries.size()).id;
             if (store->change([&](auto& transaction) { transaction.cancel(id); }) == 1) cancelled.insert(id);
         }

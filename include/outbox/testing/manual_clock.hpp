@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/clock.hpp>
+#include <outbox/base/clock.hpp>
 
 #include <atomic>
 #include <mutex>

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <outbox/publisher.hpp>
+#include <outbox/spi/lane_gate.hpp>
 
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -54,24 +53,18 @@ private:
             : publisher_{publisher}, wake_{std::move(wake)} {}
 
         void submit(std::span<const Entry> entries) override {
-            for (const auto& entry : entries) {
-                results_.push_back(failed_.contains(entry.lane) ? Result{&entry, Outcome::skipped}
-                                                                : publisher_.deliver(entry));
-                if (results_.back().outcome != Outcome::delivered) failed_.insert(entry.lane);
-            }
+            gate_.submit(entries);
+            for (auto one = gate_.take_batch(1); !one.empty(); one = gate_.take_batch(1))
+                gate_.answer_batch(one, publisher_.deliver(*one.front()));
             wake_();
         }
 
-        std::vector<Result> poll() override {
-            failed_.clear();
-            return std::exchange(results_, {});
-        }
+        std::vector<Result> poll() override { return gate_.poll(); }
 
     private:
         RecordingPublisher& publisher_;
         std::function<void()> wake_;
-        std::vector<Result> results_;
-        std::set<LaneId> failed_;
+        spi::LaneGate gate_;
     };
 
     Result deliver(const Entry& entry) {
@@ -79,7 +72,6 @@ private:
         const auto answer = script_;
         lock.unlock();
         auto result = answer ? answer(entry) : Result{};
-        result.entry = &entry;
         lock.lock();
         if (result.outcome == Outcome::delivered) deliveries_.push_back({entry.id, entry.message()});
         return result;

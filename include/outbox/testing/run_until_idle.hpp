@@ -10,7 +10,7 @@ class Driver {
 public:
     /// True if a whole round of moving and delivering, by `deadline`, brought nothing new into the log.
     static bool round(Outbox& box, Cutoff deadline) {
-        const auto last = [&] { return box.context_.backend->stats({}).last_position; };
+        const auto last = [&] { return box.context_.backend->read_stats({}).last_position; };
         const auto before = last();
         box.maintenance_->promote({});
         const auto relays = box.relays_->keeper()->relays();

@@ -2,8 +2,8 @@
 
 // Messages for tests to send.
 
-#include <outbox/backend.hpp>
-#include <outbox/message.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/spi/backend.hpp>
 
 namespace outbox::testing {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <outbox/backend.hpp>
-#include <outbox/memory_backend.hpp>
-#include <outbox/message.hpp>
+#include <outbox/memory/backend.hpp>
+#include <outbox/message/message.hpp>
+#include <outbox/spi/backend.hpp>
 
 #include <memory>
 #include <span>

@@ -10,7 +10,7 @@ local function add(members)
         local entry, about = call('HGET', held, name), read_held(name)
         page[#page + 1] = {member:sub(-16), entry, about.lane, about.attempts, about.due <= now and 1 or 0, about.reason,
                            about.first, about.last, about.due < never and about.due}
-        bytes_left = bytes_left - #entry
+        bytes_left = bytes_left - least_size(entry)
         if #page >= most or bytes_left <= 0 then return false end
     end
     return true

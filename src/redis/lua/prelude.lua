@@ -24,6 +24,10 @@ local function starting(key, prefix, limit, from)
     return call('ZRANGE', key, from or '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX', 'LIMIT', 0, limit)
 end
 
+-- No more than what an entry counts against a page's budget: its size without its time, format, id, topic and two
+-- lengths. The client cuts the page exactly.
+local function least_size(entry) return math.max(#entry - 36 - (entry:byte(26) or 0), 0) end
+
 -- The values of the fields of `state` that start with `prefix`, by the rest of their name.
 local function fields(prefix)
     local found = {}

@@ -7,8 +7,8 @@ elseif call('HEXISTS', timer_of, ARGV[3]) == 1 then
     members = {call('HGET', timer_of, ARGV[3]):sub(1, 32) .. ARGV[3]}
 end
 for _, member in ipairs(members) do
-    local entry = call('HGET', scheduled, member:sub(33)) or ''
-    page[#page + 1], bytes_left = {member:sub(17, 32), struct.pack('>d', member:sub(1, 16)) .. entry}, bytes_left - #entry
+    local entry = struct.pack('>d', member:sub(1, 16)) .. (call('HGET', scheduled, member:sub(33)) or '')
+    page[#page + 1], bytes_left = {member:sub(17, 32), entry}, bytes_left - least_size(entry)
     if #page >= most or bytes_left <= 0 then return {1, page} end
 end
 return {0, page}

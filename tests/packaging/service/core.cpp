@@ -1,6 +1,6 @@
 #include "relay_one.hpp"
 
-#include <outbox/memory_backend.hpp>
+#include <outbox/memory/backend.hpp>
 
 int main() try {
     const auto store = std::make_shared<outbox::MemoryBackend>();

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <outbox/consume/handler_pool.hpp>
+#include <outbox/spi/lane_gate.hpp>
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace outbox::detail {
+
+/// One reader's entries on their way through a `HandlerPool`: different lanes in parallel, and each lane in order.
+/// The pool's lock guards all its state.
+class HandlerSession final : public Session, private HandlerPool::Client {
+public:
+    /// The pool must outlive the session.
+    HandlerSession(HandlerPool& pool, SessionContext context, Duration slow_after)
+        : pool_{pool}, context_{std::move(context)}, slow_after_{slow_after} {
+        const auto lock = pool_.lock();
+        pool_.start_threads();
+    }
+
+    HandlerSession(const HandlerSession&) = delete;
+    HandlerSession& operator=(const HandlerSession&) = delete;
+
+    /// Asks the running handlers to give up, and waits for them.
+    ~HandlerSession() override {
+        wind_down();
+        closing_.request_stop();
+        auto lock = pool_.lock();
+        idle_.wait(lock, [this] { return running_.empty(); });
+        pool_.remove_turn(*this);
+    }
+
+    void submit(std::span<const Entry> entries) override {
+        const auto lock = pool_.lock();
+        gate_.submit(entries);
+        if (gate_.has_ready()) pool_.add_turn(*this, true);
+    }
+
+    std::vector<Result> poll() override {
+        const auto lock = pool_.lock();
+        look_for_slow_handlers();
+        return gate_.poll();
+    }
+
+    void wind_down() override {
+        const auto lock = pool_.lock();
+        if (gate_.skip_untaken()) context_.wake();
+    }
+
+    [[nodiscard]] bool may_block() const override { return true; }
+    [[nodiscard]] std::string slow_reason() const override { return slow_reason_; }
+
+private:
+    struct Running {
+        const Entry* entry;
+        /// When a poll first saw it, which spares the workers the clock.
+        std::optional<Cutoff> seen_at;
+    };
+
+    const Entry* take() override {
+        const auto* entry = gate_.take();
+        if (gate_.has_ready()) pool_.add_turn(*this, false);
+        return entry;
+    }
+
+    void run(const Entry& entry, Dispatcher& dispatcher, std::unique_lock<std::mutex>& lock) override {
+        running_.push_back({&entry, {}});
+        lock.unlock();
+        auto result = dispatcher.dispatch(entry, stop_, *context_.logger);
+        lock.lock();
+        std::erase_if(running_, [&](const Running& one) { return one.entry == &entry; });
+        const bool failed = result.outcome != Outcome::delivered;
+        gate_.answer(std::move(result));
+        const bool more = gate_.has_ready();
+        if (more) pool_.add_turn(*this, false);
+        // A wake-up costs more than a quick handler does, and the relay polls by itself meanwhile.
+        if (failed || !more || gate_.answered() == 1000) context_.wake();
+        if (running_.empty() && stop_.stop_requested()) idle_.notify_all();
+    }
+
+    /// What waits behind a slow handler is handed back, or it would fill the memory that other lanes need.
+    void look_for_slow_handlers() {
+        slow_reason_.clear();
+        const auto now = std::chrono::steady_clock::now();
+        for (auto& [entry, seen_at] : running_) {
+            const auto time = now - seen_at.emplace(seen_at.value_or(now));
+            if (time < slow_after_) continue;
+            slow_reason_ = util::cat("the handler of ", entry->id.text(), " has been running for ",
+                                     time / std::chrono::seconds{1}, " s");
+            gate_.postpone_waiting(entry->lane, std::chrono::seconds{1});
+        }
+    }
+
+    HandlerPool& pool_;
+    SessionContext context_;
+    Duration slow_after_;
+    std::stop_source closing_;
+    const std::stop_token stop_ = closing_.get_token();
+    spi::LaneGate gate_;
+    std::vector<Running> running_;
+    std::condition_variable idle_;
+    std::string slow_reason_;
+};
+
+}  // namespace outbox::detail

@@ -1,0 +1,350 @@
+#pragma once
+
+#include <outbox/admin/scans.hpp>
+#include <outbox/delivery/failure_policy.hpp>
+#include <outbox/engine/checkpoint_writer.hpp>
+#include <outbox/engine/context.hpp>
+#include <outbox/engine/log_reader.hpp>
+#include <outbox/engine/pipeline.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+
+namespace outbox::detail {
+
+/// A relay's work between one load from the store and the next: reads, submits, collects and checkpoints.
+class Run {
+public:
+    /// What the relay lends. All of it outlives the run.
+    struct Dependencies {
+        Context& context;
+        const Reader& reader;
+        CircuitBreaker& breaker;
+        spi::FailurePolicy& policy;
+        Session& session;
+        std::stop_token stop;
+        /// Throws unless the lease is still good.
+        std::function<void()> check_lease;
+        /// Told why messages do not flow, or nothing when they do.
+        std::function<void(const std::string&)> report;
+    };
+
+    Run(Dependencies dependencies, CheckpointWriter& checkpoints)
+        : deps_{std::move(dependencies)},
+          checkpoints_{checkpoints},
+          pipeline_{deps_.reader,
+                    deps_.policy,
+                    checkpoints.stored().cursor,
+                    {.room = [this] { return room_for_copies(); },
+                     .holds_from = [this](const Entry& entry) { return holds_from(entry); }}},
+          log_{store(), deps_.context.read_ahead} {
+        for (const auto& [topic, reason] : checkpoints.stored().parked) {
+            if (!deps_.policy.parking().parked(topic)) deps_.policy.park(topic, reason);
+        }
+    }
+
+    void notify(Notification notification) { (notification == Notification::log ? read_at_ : refresh_at_) = {}; }
+
+    /// The destination is out or has aborted a transaction, and the run waits only for what is in flight.
+    [[nodiscard]] bool interrupted() const { return interrupted_; }
+
+    /// Makes the next checkpoint due at once.
+    void checkpoint_now() { checkpointed_at_ = commit_asked_at_ = {}; }
+
+    /// Whether all that is due has been answered and stored.
+    [[nodiscard]] bool idle() {
+        return caught_up_ && settled() && !dirty_ && now() < std::min({read_at_, held_at(), refresh_at_});
+    }
+
+    /// Since when the destination has owed an answer and given none.
+    [[nodiscard]] TimePoint waiting_since() const { return !settled() || committing_ ? progress_at_ : never; }
+
+    /// Says when there is more to do, or nothing once the run is over and its progress stored.
+    /// With `ending` it takes no more messages.
+    std::optional<TimePoint> step(bool ending) {
+        collect(ending || interrupted_);
+        if (checkpoints_.aborted()) {
+            cut_short();
+            return std::nullopt;
+        }
+        if (ending || interrupted_) return wind_down();
+        return go_on();
+    }
+
+    /// Stores what is certain, without waiting for what is in flight.
+    void cut_short() {
+        // Once an intent is stored the outcome is open, and only a recovery may touch it.
+        if (!checkpoints_.stored().intent.empty()) return;
+        checkpoints_.store(checkpoints_.transactional() ? pipeline_.take_failures(checkpoints_.stored().cursor)
+                                                        : pipeline_.take_change());
+    }
+
+private:
+    [[nodiscard]] TimePoint now() const { return deps_.context.now(); }
+    [[nodiscard]] OutboxBackend& store() const { return *deps_.context.backend; }
+    [[nodiscard]] std::size_t in_flight() const { return pipeline_.in_flight().count(); }
+    [[nodiscard]] bool settled() const { return in_flight() == 0 && !pipeline_.has_staged(); }
+
+    /// Sends more, unless a transaction is committing. Commits and checkpoints as each falls due.
+    TimePoint go_on() {
+        const auto send_at = committing_ ? never : feed();
+        const auto commit_at = commit_staged_if_due();
+        return std::min({send_at, commit_at, checkpoint_if_due()});
+    }
+
+    /// Sends no more. Once every message is answered, stores the progress and returns nothing.
+    std::optional<TimePoint> wind_down() {
+        deps_.session.wind_down();
+        commit_asked_at_ = {};
+        const auto commit_at = commit_staged_if_due();
+        if (!settled()) return std::min(commit_at, checkpoint_if_due());
+        const bool stored = !(dirty_ || committing_) || checkpoint();
+        return stored ? std::nullopt : std::optional{never};
+    }
+
+    void collect(bool ending) {
+        const auto results = deps_.session.poll();
+        const auto settlements = deps_.session.take_settlements();
+        if (results.empty() && settlements.empty()) return;
+        const auto aborted = std::ranges::find(settlements, false, &Settlement::committed);
+        auto tally = pipeline_.settle(results, ending || aborted != settlements.end());
+        for (const auto& settlement : settlements) tally.delivered += pipeline_.settle(settlement);
+        report_times(results);
+        dirty_ = true;
+        progress_at_ = now();
+        delivered_ += tally.delivered;
+        if (!checkpoints_.transactional()) announce_deliveries();
+        deps_.breaker.record(tally.delivered + tally.refused, tally.unavailable, now());
+        if (interrupted_) return;
+        std::string trouble;
+        if (tally.unavailable > 0) {
+            trouble = "the destination is unavailable: " + tally.outage;
+        } else if (aborted != settlements.end()) {
+            trouble = util::cat("a transaction on topic ", util::quote(aborted->topic),
+                                " did not commit, so its messages go again: ", util::printable(aborted->reason));
+        }
+        interrupted_ = !trouble.empty();
+        deps_.report(trouble);
+    }
+
+    /// Has the session commit what it has staged, if it is time. Says when to call again.
+    TimePoint commit_staged_if_due() {
+        if (!pipeline_.has_staged()) return never;
+        if (now() >= commit_asked_at_ + transaction_time()) {
+            deps_.session.commit_staged();
+            commit_asked_at_ = now();
+        }
+        return commit_asked_at_ + transaction_time();
+    }
+
+    void report_times(std::span<const Result> results) {
+        auto& observer = deps_.context.observer();
+        const auto at = now();
+        ages_.clear();
+        for (const auto& result : results) {
+            if (result.outcome != Outcome::delivered && result.outcome != Outcome::staged) continue;
+            ages_.push_back(
+                std::max(store_epoch_ + at.time_since_epoch() - result.entry->enqueued_at, Duration::zero()));
+        }
+        observer.on_latencies(deps_.reader, ages_);
+        for (const auto submitted_at : pipeline_.sweep()) observer.on_batch(deps_.reader, at - submitted_at);
+    }
+
+    void announce_deliveries() {
+        if (delivered_ > 0) deps_.context.observer().on_delivered(deps_.reader, std::exchange(delivered_, 0));
+    }
+
+    /// Sends what there is room for, held messages first. Says when there will be more to do.
+    TimePoint feed() {
+        if (now() >= refresh_at_) refresh();
+        if (now() >= held_at() && room()) send_held();
+        if (committing_) return never;
+        if (now() >= read_at_) {
+            if (const auto budget = room()) send_log(*budget);
+        }
+        if (!pipeline_.deferred().empty()) resume_deferred();
+        if (deps_.breaker.allowance(now()) == 0) return deps_.breaker.open_until();
+        if (caught_up_ && in_flight() == 0) deps_.breaker.ran_dry();
+        return room() ? std::min({read_at_, held_at(), refresh_at_}) : never;
+    }
+
+    /// Only at the end of the log, so that reading them again and again cannot starve the rest.
+    void resume_deferred() {
+        refresh_at_ = std::min(refresh_at_, now() + deps_.context.options.poller.interval);
+        if (!caught_up_ || !pipeline_.reopen_deferred()) return;
+        caught_up_ = false;
+        read_at_ = {};
+    }
+
+    /// Other relays copy at the same time, and writers need room too.
+    [[nodiscard]] std::optional<std::size_t> room_for_copies() const {
+        const auto bytes = store().measure_room(deps_.stop);
+        if (!bytes) return std::nullopt;
+        return *bytes / 2 / std::max<std::size_t>(deps_.context.relays, 1);
+    }
+
+    [[nodiscard]] bool holds_from(const Entry& entry) const {
+        const auto next = store().read_held(deps_.reader.id, Release{entry.position - 1, entry.lane},
+                                            {.messages = 1, .bodies = false}, deps_.stop);
+        return !next.entries.empty() && next.entries.front().lane == entry.lane;
+    }
+
+    void check_timeline(const Page& page) const {
+        if (page.timeline != checkpoints_.lease().timeline)
+            throw StoreError{"the store restarted, failed over or was emptied"};
+    }
+
+    [[nodiscard]] TimePoint held_at() {
+        return pipeline_.may_send_held() ? pipeline_.held().next_due(deps_.policy.parking()).second : never;
+    }
+
+    /// The budget for one more page, if the breaker and the memory cap allow one.
+    [[nodiscard]] std::optional<Budget> room() const {
+        const auto& options = deps_.context.options.relay;
+        return pipeline_.in_flight().room(
+            {.page_size = options.batch_size,
+             .messages = deps_.breaker.allowance(now()),
+             .bytes = options.in_flight_bytes / std::max<std::size_t>(deps_.context.relays, 1)});
+    }
+
+    void send_log(const Budget& budget) {
+        auto page = log_.read(pipeline_.cursor(), budget, deps_.stop);
+        check_timeline(page);
+        // A page that was fetched ahead is older than it looks.
+        if (!page.truncated || store_epoch_ == Timestamp{}) store_epoch_ = page.read_at - now().time_since_epoch();
+        caught_up_ = !page.truncated;
+        read_at_ = page.truncated ? now() : page.look_again ? now() + *page.look_again : never;
+        dirty_ = dirty_ || !page.entries.empty() || !page.empty.empty();
+        const auto bytes = spi::InFlight::weigh(page.entries);
+        pipeline_.select(page);
+        auto lanes = pipeline_.held().unknown_lanes(page.entries);
+        if (!lanes.empty()) lanes = store().find_held_lanes(deps_.reader.id, lanes, deps_.stop);
+        std::ranges::sort(lanes);
+        submit(pipeline_.admit(std::move(page), bytes, lanes, now()));
+        if (caught_up_ && in_flight() == 0) deps_.report({});
+    }
+
+    void send_held() {
+        auto& held = pipeline_.held();
+        // The store must have our changes before it can say what is due.
+        if (held.uncommitted() > 0 && !checkpoint_and_refresh()) return;
+        const auto [name, due_at] = held.next_due(deps_.policy.parking());
+        auto budget = room();
+        if (now() < due_at || !budget) return;
+        const std::string topic{name};
+        if (deps_.policy.parking().parked(topic))
+            budget->messages = std::min(budget->messages, spi::Parking::probe_size);
+        auto page = store().read_due(deps_.reader.id, topic, *budget, deps_.stop);
+        // On a new timeline the held set can be another owner's, before our lease has run out.
+        check_timeline(entry_after(store(), pipeline_.cursor().high_water, deps_.stop));
+        submit(pipeline_.admit(topic, std::move(page), now()));
+        dirty_ = dirty_ || held.uncommitted() > 0;
+    }
+
+    void submit(std::span<const Entry> entries) {
+        if (entries.empty()) return;
+        // The read may have taken any time at all, as when the process was frozen.
+        deps_.check_lease();
+        if (in_flight() == entries.size()) progress_at_ = now();
+        in_transaction_ = checkpoints_.transactional();
+        deps_.session.submit(entries);
+    }
+
+    /// Consumers see a transaction only when it commits, so with no backlog that cannot wait for the interval.
+    /// A destination aborts a transaction that stays open for long.
+    [[nodiscard]] Duration transaction_time() const {
+        const auto interval =
+            std::min<Duration>(deps_.context.options.relay.checkpoint_interval, std::chrono::seconds{1});
+        return caught_up_ ? interval / 10 : interval;
+    }
+
+    [[nodiscard]] TimePoint checkpoint_at() {
+        if (pipeline_.held().uncommitted() >= most_uncommitted) return {};
+        return checkpointed_at_ +
+               (in_transaction_ ? transaction_time() : deps_.context.options.relay.checkpoint_interval);
+    }
+
+    /// Says when to call again. While a transaction is committing, the session wakes the relay.
+    TimePoint checkpoint_if_due() {
+        if (!committing_ && !dirty_) return never;
+        if (!committing_ && now() < checkpoint_at()) return checkpoint_at();
+        return checkpoint_and_refresh() ? now() : never;
+    }
+
+    bool checkpoint_and_refresh() {
+        if (!checkpoint()) return false;
+        if (touches_held_) refresh();
+        return true;
+    }
+
+    /// Stores the progress. False while a transaction is still committing.
+    bool checkpoint() {
+        if (!committing_) {
+            touches_held_ = false;
+            if (in_flight() == 0) progress_at_ = now();
+        }
+        touches_held_ = touches_held_ || pipeline_.held().uncommitted() > 0;
+        if (in_transaction_) {
+            committing_ = !checkpoints_.commit_transaction(pipeline_);
+            if (committing_) return false;
+            announce_deliveries();
+        } else {
+            checkpoints_.store(pipeline_.take_change());
+        }
+        in_transaction_ = dirty_ = false;
+        checkpointed_at_ = now();
+        return true;
+    }
+
+    /// While anything is held this also runs on an interval, to notice a replay whose notification was lost.
+    void refresh() {
+        auto& held = pipeline_.held();
+        const auto summary = store().summarize_held(deps_.reader.id, HeldView::lane_limit, deps_.stop);
+        held.refresh(summary, now());
+        refresh_at_ = held.empty() ? never : now() + deps_.context.options.poller.interval;
+        if (held.uncommitted() == 0) {
+            pipeline_.deferred().check_lanes(
+                [this](const auto& lanes) { return store().find_held_lanes(deps_.reader.id, lanes, deps_.stop); });
+        }
+        for (const auto& parked : deps_.policy.parking().list()) {
+            if (held.has_work(parked.topic)) continue;
+            deps_.policy.unpark(parked.topic);
+            dirty_ = true;
+        }
+    }
+
+    static constexpr std::size_t most_uncommitted = 8192;
+
+    Dependencies deps_;
+    CheckpointWriter& checkpoints_;
+    Pipeline pipeline_;
+    LogReader log_;
+    TimePoint read_at_{};
+    TimePoint refresh_at_{};
+    TimePoint checkpointed_at_{};
+    TimePoint commit_asked_at_{};
+    TimePoint progress_at_{};
+    /// The store's time when this process's clock read zero.
+    Timestamp store_epoch_{};
+    std::vector<Duration> ages_;
+    /// Deliveries that the observer has yet to hear of.
+    std::size_t delivered_ = 0;
+    /// There is progress to store.
+    bool dirty_ = false;
+    /// The checkpoint that is being stored changes the held set.
+    bool touches_held_ = false;
+    /// The last read reached the end of the log.
+    bool caught_up_ = false;
+    /// Some messages must be read again. Once the rest is answered, the run ends.
+    bool interrupted_ = false;
+    bool in_transaction_ = false;
+    /// An exactly-once transaction is being committed, and nothing may be submitted until that ends.
+    bool committing_ = false;
+};
+
+}  // namespace outbox::detail
