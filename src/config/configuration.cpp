@@ -2,6 +2,8 @@
 
 #include <outbox/config.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 namespace outbox::config {
 namespace {
 
@@ -78,8 +80,8 @@ template <class Product>
 Configuration::Recipe<Product> Configuration::read_recipe(const Factory<Product>& factory, const Section& section) {
     std::string address;
     section.read(factory.address_key, address);
-    const auto missing = util::cat(section.variable_of(factory.address_key), " is not set, nor is ",
-                                   section.path_of(factory.address_key));
+    const auto missing = fmt::format("{} is not set, nor is {}", section.variable_of(factory.address_key),
+                                     section.path_of(factory.address_key));
     return {!address.empty(),
             [configured = !address.empty(), missing, prefix = section.path_of(""), make = factory.read(section)] {
                 if (!configured) throw ConfigError{missing};
@@ -176,7 +178,7 @@ std::string Configuration::resolve(const std::string& name, const std::string& p
     if (name == "auto") {
         for (const auto* choice : {"kafka", "streams", "handlers"}) {
             if (!has_publisher(choice)) continue;
-            options.logger->info(util::cat(path, " is auto, and takes ", choice));
+            options.logger->info(fmt::format("{} is auto, and takes {}", path, choice));
             return choice;
         }
         throw ConfigError{path + " is auto, but none of kafka, streams and handlers is configured"};

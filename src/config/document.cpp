@@ -1,5 +1,7 @@
 #include "document.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <fstream>
 #include <numeric>
 
@@ -36,9 +38,9 @@ public:
         std::string_view why = error.id == 101 ? error.what() : " - a number is too large";
         const auto dash = why.find(" - ");
         why = dash == std::string_view::npos ? "it is empty" : why.substr(dash + 3);
-        throw ConfigError{util::cat("line ", std::ranges::count(before, '\n') + 1, ", column ",
-                                    before.size() - before.rfind('\n'), ": ", why.substr(0, why.find("; last read")),
-                                    " (it must be JSON, saved as UTF-8)")};
+        throw ConfigError{fmt::format("line {}, column {}: {} (it must be JSON, saved as UTF-8)",
+                                      std::ranges::count(before, '\n') + 1, before.size() - before.rfind('\n'),
+                                      why.substr(0, why.find("; last read")))};
     }
 
 private:
@@ -83,7 +85,7 @@ std::string read_text(const std::filesystem::path& file, std::size_t limit) {
                   "cannot be read: " + std::generic_category().message(errno));
     text.resize(static_cast<std::size_t>(in.gcount()));
     util::require(text.size() <= limit, util::quote(file.string()),
-                  util::cat("is over the limit of ", limit, " bytes"));
+                  fmt::format("is over the limit of {} bytes", limit));
     return text;
 }
 
@@ -94,7 +96,7 @@ std::string read_password(const std::string& option, const std::filesystem::path
     text.erase(text.find_last_not_of("\r\n") + 1);
     return text;
 } catch (const ConfigError& error) {
-    throw ConfigError{util::cat(option, ": ", error.what())};
+    throw ConfigError{fmt::format("{}: {}", option, error.what())};
 }
 
 std::string nearest(std::string_view name, const std::set<std::string>& names) {
@@ -131,8 +133,8 @@ void Document::refuse_unknown_keys(const json& object, const std::string& prefix
     if (known == known_.end()) return;
     for (const auto& [key, value] : object.items()) {
         if (!known->second.contains(key)) {
-            throw ConfigError{util::cat(util::printable(prefix + key, 300), " is not an option; the nearest is ",
-                                        prefix, nearest(key, known->second))};
+            throw ConfigError{fmt::format("{} is not an option; the nearest is {}{}",
+                                          util::printable(prefix + key, 300), prefix, nearest(key, known->second))};
         }
         refuse_unknown_keys(value, prefix + key + '.');
     }

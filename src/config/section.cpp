@@ -3,6 +3,8 @@
 
 #include <outbox/message/message.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <ranges>
 
 namespace outbox::config {
@@ -38,7 +40,7 @@ struct Section::Given {
             number = static_cast<std::uint64_t>(real);
         }
         expect(number.is_number_unsigned() && std::in_range<Number>(number.get<std::uint64_t>()),
-               util::cat("must be a whole number from 0 to ", std::numeric_limits<Number>::max()));
+               fmt::format("must be a whole number from 0 to {}", std::numeric_limits<Number>::max()));
         return number;
     }
 };

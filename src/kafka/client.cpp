@@ -4,6 +4,8 @@
 #include <outbox/spi/logger.hpp>
 #include <outbox/util/current_error.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <array>
 #include <vector>
 
@@ -15,7 +17,7 @@ using ErrorText = std::array<char, 512>;
 void set(rd_kafka_conf_t* config, const std::string& name, const std::string& value) {
     ErrorText error{};
     if (rd_kafka_conf_set(config, name.c_str(), value.c_str(), error.data(), error.size()) != RD_KAFKA_CONF_OK) {
-        throw ConfigError{util::cat("Kafka setting ", util::quote(name), ": ", util::printable(error.data()))};
+        throw ConfigError{fmt::format("Kafka setting {}: {}", util::quote(name), util::printable(error.data()))};
     }
 }
 
@@ -67,7 +69,7 @@ EventQueue::EventQueue(const Client& client, const std::function<void()>& wake)
 
 void Client::write_log(const rd_kafka_t* client, int /*level*/, const char* /*facility*/, const char* text) {
     auto* logger = static_cast<const Client*>(rd_kafka_opaque(client))->logger_;
-    if (logger != nullptr) logger->debug(util::cat("librdkafka: ", text));
+    if (logger != nullptr) logger->debug(fmt::format("librdkafka: {}", text));
 }
 
 void Client::refresh_token(rd_kafka_t* client, const char* /*configuration*/, void* self) {

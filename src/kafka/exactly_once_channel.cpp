@@ -3,6 +3,8 @@
 #include "transactions.hpp"
 #include "transactions_topic.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 
 namespace outbox::kafka {
@@ -73,7 +75,7 @@ void ExactlyOnceChannel::take_token(std::vector<Result>& results) {
     const auto found = std::ranges::find(results, &token_.value(), &Result::entry);
     if (found == results.end()) return;
     if (!receipt_ && found->outcome != Outcome::skipped && found->outcome != Outcome::unavailable) {
-        throw Error{util::cat("cannot write to ", options_.transactions_topic, ": ", found->reason)};
+        throw Error{fmt::format("cannot write to {}: {}", options_.transactions_topic, found->reason)};
     }
     // The topic may be what failed.
     if (!receipt_) topic_checked_ = false;

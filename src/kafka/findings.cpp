@@ -4,6 +4,8 @@
 #include "client.hpp"
 #include "transactions.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 
 namespace outbox::kafka {
@@ -39,11 +41,15 @@ FenceNeed need_to_fence(KafkaFencing fencing, CleanupPolicy policy) {
 
 std::string why_unfenced(const std::string& name, FenceNeed need) {
     if (need == FenceNeed::required) {
-        return util::cat("topic ", name, " must be fenced, and this login may not have transactions: grant it ",
-                         right_to_fence, ", or set kafka.fencing to off and accept that a key can end on an old value");
+        return fmt::format(
+            "topic {} must be fenced, and this login may not have transactions: grant it {}, or set kafka.fencing to "
+            "off and accept that a key can end on an old value",
+            name, right_to_fence);
     }
-    return util::cat("topic ", name, " is not fenced, so if it is compacted a key can end on an old value: grant this ",
-                     "login DescribeConfigs on the topic, and for a compacted one also ", right_to_fence);
+    return fmt::format(
+        "topic {} is not fenced, so if it is compacted a key can end on an old value: grant this login DescribeConfigs "
+        "on the topic, and for a compacted one also {}",
+        name, right_to_fence);
 }
 
 /// Asks for every topic, since asking for one by name can create it.
@@ -52,7 +58,7 @@ std::vector<Finding> examine_topics(const KafkaOptions& options, std::span<const
     const rd_kafka_metadata_t* answer = nullptr;
     if (const auto error = rd_kafka_metadata(client.get(), 1, nullptr, &answer, 5000)) {
         return {{"destination",
-                 util::cat("Kafka does not answer (", rd_kafka_err2str(error), "): check brokers, TLS and the login")}};
+                 fmt::format("Kafka does not answer ({}): check brokers, TLS and the login", rd_kafka_err2str(error))}};
     }
     const Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> owner{answer};
     const std::span known{answer->topics, static_cast<std::size_t>(answer->topic_cnt)};
@@ -63,8 +69,9 @@ std::vector<Finding> examine_topics(const KafkaOptions& options, std::span<const
         if (std::ranges::any_of(known, [&](const auto& one) { return one.topic == name; })) {
             present.push_back(name);
         } else {
-            findings.push_back({"topic", util::cat("Kafka has no topic ", name,
-                                                   " that this login may see: create it, or grant access")});
+            findings.push_back(
+                {"topic",
+                 fmt::format("Kafka has no topic {} that this login may see: create it, or grant access", name)});
         }
     }
     examine_fencing(options, client, present, findings);

@@ -1,5 +1,7 @@
 #include "sender.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <utility>
@@ -306,8 +308,8 @@ std::optional<std::string> Sender::blame_unexplained() {
     // A new producer may well fail just as this one did.
     if (mode_ == Mode::fenced && !producer_has_delivered_) culprit = &outgoing_.topics().begin()->second;
     if (culprit != nullptr) {
-        culprit->outage = util::cat("it cannot join a transaction (", why.empty() ? failure_ : why,
-                                    "): check that the relay may write to it");
+        culprit->outage = fmt::format("it cannot join a transaction ({}): check that the relay may write to it",
+                                      why.empty() ? failure_ : why);
         return std::nullopt;
     }
     for (auto& [name, topic] : outgoing_.topics()) topic.suspected = mode_ == Mode::exactly_once;

@@ -4,6 +4,8 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -76,7 +78,7 @@ Settings producer_settings(const KafkaOptions& options) {
         const auto name = canonical(given);
         if (const auto* rule = std::ranges::find(fixed, name, &Fixed::name); rule != fixed.end()) {
             const bool same = (!value.empty() && value == rule->value) || (name == "acks" && value == "-1");
-            util::require(same, "Kafka setting " + util::quote(given), util::cat("is refused: ", rule->why));
+            util::require(same, "Kafka setting " + util::quote(given), fmt::format("is refused: {}", rule->why));
         }
         settings[name] = value;
     }
@@ -106,7 +108,7 @@ void fit_socket_timeout(Settings& settings) {
 
 }  // namespace
 
-std::string transactional_id(const Reader& reader) { return util::cat("outbox.", reader.route, ".", reader.id); }
+std::string transactional_id(const Reader& reader) { return fmt::format("outbox.{}.{}", reader.route, reader.id); }
 
 Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader) {
     auto settings = transactional(producer_settings(options), transactional_id(reader));
@@ -117,7 +119,7 @@ Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader
 }
 
 Settings fenced_settings(Settings settings, const Reader& reader, std::string_view topic) {
-    settings = transactional(std::move(settings), util::cat(transactional_id(reader), ".", topic));
+    settings = transactional(std::move(settings), fmt::format("{}.{}", transactional_id(reader), topic));
     fit_socket_timeout(settings);
     return settings;
 }

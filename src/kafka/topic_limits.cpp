@@ -3,6 +3,8 @@
 #include <outbox/message/headers.hpp>
 #include <outbox/util/text.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -45,8 +47,8 @@ bool TopicLimits::doubts(const Entry& entry) const {
 std::optional<std::string> TopicLimits::breach(const Entry& entry) const {
     if (!entry.key && facts_.policy == CleanupPolicy::compacted) return "it has no key, and its topic is compacted";
     if (compressed_ || !exceeds(entry, facts_.max_bytes)) return std::nullopt;
-    return util::cat("it is too large: ", bytes_in_kafka(entry), " bytes, and its topic's max.message.bytes is ",
-                     facts_.max_bytes);
+    return fmt::format("it is too large: {} bytes, and its topic's max.message.bytes is {}", bytes_in_kafka(entry),
+                       facts_.max_bytes);
 }
 
 std::optional<std::string> TopicLimits::rejection(const Entry& entry, Cutoff submitted_at) const {
@@ -54,8 +56,8 @@ std::optional<std::string> TopicLimits::rejection(const Entry& entry, Cutoff sub
         if (auto why = breach(entry)) return why;
     }
     if (compressed_ || refused_at_ < submitted_at || !exceeds(entry, lately_refused_bytes_ - 1)) return std::nullopt;
-    return util::cat("it is too large: ", bytes_in_kafka(entry), " bytes, and the broker has refused ",
-                     lately_refused_bytes_);
+    return fmt::format("it is too large: {} bytes, and the broker has refused {}", bytes_in_kafka(entry),
+                       lately_refused_bytes_);
 }
 
 void TopicLimits::note_too_large(const Entry& entry, Cutoff submitted_at, Cutoff now) {

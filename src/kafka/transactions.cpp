@@ -2,13 +2,15 @@
 
 #include "admin.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <thread>
 
 namespace outbox::kafka {
 namespace {
 
 void check(const ErrorHandle& error, std::string_view doing) {
-    if (error) throw Error{util::cat("Kafka could not ", doing, ": ", rd_kafka_error_string(error.get()))};
+    if (error) throw Error{fmt::format("Kafka could not {}: {}", doing, rd_kafka_error_string(error.get()))};
 }
 
 /// librdkafka resumes a transactional call that timed out when it is made again.

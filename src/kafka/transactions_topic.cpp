@@ -5,6 +5,8 @@
 
 #include <outbox/spi/logger.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -65,7 +67,7 @@ public:
                 return false;
             }
             if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-                throw Error{util::cat("cannot read ", receipt_.topic, ": ", rd_kafka_message_errstr(message.get()))};
+                throw Error{fmt::format("cannot read {}: {}", receipt_.topic, rd_kafka_message_errstr(message.get()))};
             }
             if (!patient || message->offset > receipt_.offset) return false;
         }
@@ -126,8 +128,9 @@ bool was_committed(const Receipt& receipt, const KafkaOptions& options, Logger& 
         return Lookup{receipt, options, logger, "read_committed"}.finds_token(true, stop);
     }
     logger.warn("exactly-once",
-                util::cat(receipt.topic, " no longer has the token of the last transaction, so that is sent again. ",
-                          "Unless it was aborted and then compacted away, its messages appear twice"));
+                fmt::format("{} no longer has the token of the last transaction, so that is sent again. Unless it was "
+                            "aborted and then compacted away, its messages appear twice",
+                            receipt.topic));
     return false;
 }
 

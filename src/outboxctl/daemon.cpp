@@ -5,6 +5,8 @@
 
 #include <unistd.h>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <csignal>
 #include <future>
 
@@ -27,7 +29,7 @@ void start(Outbox& box, bool patient, Logger& logger, Signal& stopping) {
 Probes::Answer probe(const Outbox& box, bool stopping) {
     if (stopping || box.is_wedged()) return {false, stopping ? "stopping\n" : "wedged\n"};
     const auto health = box.health();
-    std::string text = util::cat(to_string(health.status), "\n");
+    std::string text = fmt::format("{}\n", to_string(health.status));
     for (const auto& reason : health.reasons) text += reason + '\n';
     return {true, text};
 }

@@ -6,6 +6,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <iostream>
 
 namespace {
@@ -56,7 +58,7 @@ public:
             app_.exit(request);
             return Exit::done;
         } catch (const CLI::ParseError& error) {
-            throw ConfigError{util::cat(error.what(), "; see --help")};
+            throw ConfigError{fmt::format("{}; see --help", error.what())};
         }
         const auto exit = command_(given_);
         if (!std::cout.flush()) throw Error{"could not write the output"};

@@ -4,6 +4,8 @@
 
 #include <httplib.h>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <charconv>
 
 namespace outbox::tool {
@@ -22,7 +24,7 @@ std::pair<std::string, int> parse_address(const std::string& address) {
 }  // namespace
 
 void check_address(const std::string& address) {
-    const Probes trial{util::cat("[", parse_address(address).first, "]:0"), [] { return ""; },
+    const Probes trial{fmt::format("[{}]:0", parse_address(address).first), [] { return ""; },
                        [] { return Probes::Answer{}; }};
 }
 
@@ -55,8 +57,8 @@ Probes::Probes(const std::string& address, const std::function<std::string()>& m
     auto [host, port] = parse_address(address);
     const bool bound = port == 0 ? (port = server.bind_to_any_port(host)) > 0 : server.bind_to_port(host, port);
     util::require(bound, "http.listen",
-                  util::cat("cannot be used: ", util::quote(address), " is taken, or not of this machine"));
-    address_ = util::cat(host, ":", port);
+                  fmt::format("cannot be used: {} is taken, or not of this machine", util::quote(address)));
+    address_ = fmt::format("{}:{}", host, port);
     parts_->thread = std::jthread{[&server] { server.listen_after_bind(); }};
     server.wait_until_ready();
 }

@@ -5,13 +5,15 @@
 
 #include <outbox/redis/stream_publisher.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 namespace outbox::tool {
 namespace {
 
 /// Absent for `none`.
 std::optional<Duration> parse_retention(const std::string& text, std::string_view flag) {
     if (text == "none") return std::nullopt;
-    const auto time = config::parse_duration(text, util::cat(flag, " is not none, so it"));
+    const auto time = config::parse_duration(text, fmt::format("{} is not none, so it", flag));
     util::require_duration(time, flag, Duration::zero());
     return time;
 }
@@ -25,7 +27,7 @@ std::string duration_text(Duration time) {
     for (const auto& [unit, name] : units) {
         if (time % unit == 0s) return util::cat(time / unit, name);
     }
-    return util::cat(time.count(), "us");
+    return fmt::format("{}us", time.count());
 }
 
 Json retention_row(std::string_view name, std::optional<Duration> time) {

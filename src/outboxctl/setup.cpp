@@ -8,6 +8,8 @@
 #include <outbox/config/postgres.hpp>
 #include <outbox/config/redis.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <iostream>
 
 namespace outbox::tool {
@@ -57,7 +59,7 @@ std::optional<Timestamp> parse_time(const std::optional<std::string>& text, Outb
     const char* rest = strptime(text->c_str(), "%F", &parts);
     if (rest == nullptr)
         return store.read_stats({}).now +
-               direction * config::parse_duration(*text, util::cat(flag, " is not a date, so it"));
+               direction * config::parse_duration(*text, fmt::format("{} is not a date, so it", flag));
     Duration fraction{};
     if (*rest != '\0') {
         rest = *rest == 'T' || *rest == ' ' ? strptime(rest + 1, "%T", &parts) : nullptr;

@@ -5,6 +5,8 @@
 
 #include <outbox/admin/doctor.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 namespace outbox::tool {
 namespace {
 
@@ -31,7 +33,7 @@ Json status_of(const Snapshot& before, const Snapshot& now) {
 }
 
 Exit changed(const Arguments& arguments, const std::string& what) {
-    Output{arguments}.outcome(util::cat("route ", arguments.route.value(), " is ", what),
+    Output{arguments}.outcome(fmt::format("route {} is {}", arguments.route.value(), what),
                               {{"route", arguments.route.value()}, {what, true}});
     return Exit::done;
 }
@@ -80,8 +82,8 @@ Exit doctor(const Arguments& arguments) {
         if (route.publisher.starts_with("handlers") || configuration.has_publisher(route.publisher)) continue;
         rows.push_back({{"check", "destination"},
                         {"certain", false},
-                        {"finding", util::cat("route ", route.name, ": not checked, as ", route.publisher,
-                                              " is not configured here")}});
+                        {"finding", fmt::format("route {}: not checked, as {} is not configured here", route.name,
+                                                route.publisher)}});
     }
     Output{arguments}.table(rows, "nothing is wrong");
     return unwell ? Exit::unwell : Exit::done;
@@ -118,9 +120,10 @@ Exit rewind_route(const Arguments& arguments) {
     const auto& route = arguments.route.value();
     const auto [only_from] = Routes{store}.rewind(route, from, Force{arguments.force});
     if (!only_from) return changed(arguments, "rewound");
-    Output{arguments}.outcome(util::cat("route ", route, " is rewound, but only to ", to_text(*only_from),
-                                        ": any messages before that have been purged"),
-                              {{"route", route}, {"rewound", true}, {"only_from", json_of(only_from)}});
+    Output{arguments}.outcome(
+        fmt::format("route {} is rewound, but only to {}: any messages before that have been purged", route,
+                    to_text(*only_from)),
+        {{"route", route}, {"rewound", true}, {"only_from", json_of(only_from)}});
     return Exit::done;
 }
 

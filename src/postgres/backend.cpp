@@ -8,6 +8,8 @@
 #include <outbox/spi/codec.hpp>
 #include <outbox/spi/page_budget.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -111,8 +113,9 @@ void PostgresBackend::prepare(const Stop& stop) {
             return;
         } catch (const postgres::LockUnavailable& error) {
             if (--attempts_left > 0) continue;
-            throw StoreError{util::cat(error.what(), ", in every attempt to migrate schema ", parts_->options.schema,
-                                       ": end the transaction that holds a lock in it, and try again")};
+            throw StoreError{fmt::format(
+                "{}, in every attempt to migrate schema {}: end the transaction that holds a lock in it, and try again",
+                error.what(), parts_->options.schema)};
         }
     }
 }

@@ -4,6 +4,8 @@
 
 #include <outbox/util/text.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <cstring>
 #include <iterator>
@@ -38,7 +40,7 @@ std::string in_milliseconds(Duration time) { return std::to_string(time / std::c
 }  // namespace
 
 Connection::Connection(Address& address, const PostgresOptions& options, const std::stop_token& stop)
-    : timeout_{options.timeout}, commit_{util::cat("COMMIT /* outbox waits ", in_milliseconds(timeout_), " ms */")} {
+    : timeout_{options.timeout}, commit_{fmt::format("COMMIT /* outbox waits {} ms */", in_milliseconds(timeout_))} {
     connect(address, options, stop);
     check(PQsetnonblocking(handle_.get(), 1) == 0);
     const auto facts = script("SELECT pg_backend_pid(), current_setting('synchronous_standby_names')", stop);
@@ -61,7 +63,7 @@ void Connection::connect(Address& address, const PostgresOptions& options, const
         if (std::ranges::count(silent, endpoint) > 0) break;
         silent.push_back(std::move(endpoint));
     }
-    fail(util::cat("no connection to ", PQhost(handle_.get()), " within connect_timeout"));
+    fail(fmt::format("no connection to {} within connect_timeout", PQhost(handle_.get())));
 }
 
 bool Connection::try_connect(const Address::Settings& settings, Cutoff deadline, const std::stop_token& stop) {
@@ -90,10 +92,9 @@ bool Connection::try_connect(const Address::Settings& settings, Cutoff deadline,
 void Connection::end_abandoned_commits(const std::stop_token& stop) {
     const auto finds = [&](std::string_view column) {
         // Only the role that logged in may see and end its sessions.
-        const std::array queries{
-            Query{"SET LOCAL ROLE NONE"},
-            Query{util::cat("SELECT ", column, " FROM (", sql::abandoned_commits, ") AS abandoned"),
-                  {commit_, timeout_.count()}}};
+        const std::array queries{Query{"SET LOCAL ROLE NONE"},
+                                 Query{fmt::format("SELECT {} FROM ({}) AS abandoned", column, sql::abandoned_commits),
+                                       {commit_, timeout_.count()}}};
         return run(queries, stop).back().size() > 0;
     };
     // A server may refuse the function, so it is named only when there is something to end.
@@ -158,7 +159,7 @@ void Connection::send(const Query& query) {
         return check(PQsendQueryParams(handle_.get(), query.sql.c_str(), count, types.data(), values.data(),
                                        sizes.data(), binary.data(), 1) == 1);
     }
-    const auto [statement, added] = prepared_.try_emplace(query.sql, util::cat("s", prepared_.size()));
+    const auto [statement, added] = prepared_.try_emplace(query.sql, fmt::format("s{}", prepared_.size()));
     const char* name = statement->second.c_str();
     if (added) check(PQsendPrepare(handle_.get(), name, query.sql.c_str(), count, types.data()) == 1);
     check(PQsendQueryPrepared(handle_.get(), name, count, values.data(), sizes.data(), binary.data(), 1) == 1);

@@ -2,6 +2,8 @@
 
 #include "embedded_sql.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 
 namespace outbox::postgres {
@@ -98,10 +100,11 @@ std::vector<std::string> GapProver::troubles() const {
     for (const auto& [name, writer] : writers_) {
         const auto age = sampled_at_ - writer.first_seen;
         if (age < database_.options.long_transaction) continue;
-        found.push_back(util::cat(writer.pid == 0 ? "a prepared transaction"
-                                                  : util::cat("the transaction of PostgreSQL process ", writer.pid),
-                                  " enqueued and has been open for ", age / std::chrono::seconds{1},
-                                  " s, which keeps later gaps open: commit it or roll it back"));
+        found.push_back(fmt::format(
+            "{} enqueued and has been open for {} s, which keeps later gaps open: commit it or roll it back",
+            writer.pid == 0 ? "a prepared transaction"
+                            : fmt::format("the transaction of PostgreSQL process {}", writer.pid),
+            age / std::chrono::seconds{1}));
     }
     return found;
 }

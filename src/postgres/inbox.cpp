@@ -18,6 +18,8 @@
 
 #include <poll.h>
 
+#include <spdlog/fmt/fmt.h>
+
 namespace outbox {
 namespace {
 
@@ -47,7 +49,7 @@ struct PostgresInbox::Parts {
 
         void commit(pqxx::work& transaction) {
             transaction.commit();
-            if (standby.missed()) throw Unavailable{util::cat("PostgreSQL: ", postgres::StandbyWatch::complaint)};
+            if (standby.missed()) throw Unavailable{fmt::format("PostgreSQL: {}", postgres::StandbyWatch::complaint)};
         }
 
         /// An idle connection has nothing to say, unless it is being closed.
@@ -81,10 +83,9 @@ struct PostgresInbox::Parts {
                   const std::function<void(pqxx::dbtransaction&)>& effects) const {
         auto record = statements.receive(name, id);
         // The server ends the transaction of a process that is frozen or gone, or its successor would wait behind it.
-        record.sql += util::cat(
-            ", set_config('idle_in_transaction_session_timeout', '",
-            std::min<Duration>(options.long_transaction, std::chrono::hours{24}) / std::chrono::milliseconds{1},
-            "', true)");
+        record.sql += fmt::format(
+            ", set_config('idle_in_transaction_session_timeout', '{}', true)",
+            std::min<Duration>(options.long_transaction, std::chrono::hours{24}) / std::chrono::milliseconds{1});
         pqxx::work transaction{link.connection};
         bool first = false;
         try {
@@ -96,7 +97,7 @@ struct PostgresInbox::Parts {
         try {
             effects(transaction);
             // After an error that the handler swallowed, a commit would roll back and yet report success.
-            transaction.exec(util::cat("SELECT ", hear_warnings));
+            transaction.exec(fmt::format("SELECT {}", hear_warnings));
             link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             // A data exception quotes the value even in its first line.
@@ -111,8 +112,9 @@ struct PostgresInbox::Parts {
     /// that.
     void await_standby(Link& link, pqxx::work& transaction) const {
         try {
-            transaction.exec(util::cat("SELECT ", hear_warnings, ", setval('", detail::quoted_schema(options.schema),
-                                       ".checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''"));
+            transaction.exec(fmt::format(
+                "SELECT {}, setval('{}.checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''",
+                hear_warnings, detail::quoted_schema(options.schema)));
             link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};

@@ -7,6 +7,8 @@
 #include <outbox/postgres/schema_name.hpp>
 #include <outbox/util/hash.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <array>
 
 namespace outbox {
@@ -21,7 +23,7 @@ int postgres_schema_version() { return static_cast<int>(migrations.size()); }
 
 std::string postgres_migration_sql(std::string_view schema, int from_version) {
     util::require(from_version >= 0 && from_version <= postgres_schema_version(), "from_version",
-                  util::cat("must be from 0 to ", postgres_schema_version()));
+                  fmt::format("must be from 0 to {}", postgres_schema_version()));
     const auto pending = std::span{migrations}.subspan(static_cast<std::size_t>(from_version));
     return postgres::Schema{schema}.render(util::join(pending, "\n"));
 }
@@ -46,7 +48,7 @@ std::string replace_all(std::string text, std::string_view placeholder, std::str
 }
 
 Schema::Schema(std::string_view name)
-    : name_{name}, quoted_{detail::quoted_schema(name)}, channel_{util::cat("outbox_", util::stable_hash(name))} {}
+    : name_{name}, quoted_{detail::quoted_schema(name)}, channel_{fmt::format("outbox_{}", util::stable_hash(name))} {}
 
 std::string Schema::render(std::string_view sql) const {
     return replace_all(replace_all(replace_all(std::string{sql}, "@schema@", quoted_), "@name@", name_), "@channel@",
@@ -56,15 +58,16 @@ std::string Schema::render(std::string_view sql) const {
 int Schema::version(Connection& connection, const std::stop_token& stop) const {
     const auto exists = render("SELECT FROM pg_catalog.pg_tables WHERE schemaname = '@name@' AND tablename = 'state'");
     if (connection.script(exists, stop).size() == 0) return 0;
-    const auto rows =
-        connection.script(render(util::cat("SELECT version, oldest_release > '{", util::join(version_numbers),
-                                           "}', array_to_string(oldest_release, '.') FROM @schema@.state")),
-                          stop);
+    const auto rows = connection.script(
+        render(fmt::format(
+            "SELECT version, oldest_release > '{{{}}}', array_to_string(oldest_release, '.') FROM @schema@.state",
+            util::join(version_numbers))),
+        stop);
     auto row = rows.only();
     const int stored = std::stoi(row.text());
     if (row.text() == "t") {
-        throw ConfigError{util::cat("schema ", name_, " needs outbox ", row.text(), " or later, and this is ",
-                                    outbox::version, ": upgrade")};
+        throw ConfigError{fmt::format("schema {} needs outbox {} or later, and this is {}: upgrade", name_, row.text(),
+                                      outbox::version)};
     }
     return stored;
 }
@@ -74,8 +77,9 @@ void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_t
     const int found = version(connection, stop);
     if (found >= postgres_schema_version()) return;
     if (!may_migrate) {
-        throw ConfigError{util::cat("schema ", name_, " is at version ", found, " of ", postgres_schema_version(),
-                                    " and migrate is off: run `outboxctl migrate`, or apply its SQL")};
+        throw ConfigError{fmt::format(
+            "schema {} is at version {} of {} and migrate is off: run `outboxctl migrate`, or apply its SQL", name_,
+            found, postgres_schema_version())};
     }
     // Whoever gets the lock second finds the work done. The timeout frees it if this process freezes.
     connection.script(render("BEGIN ISOLATION LEVEL READ COMMITTED;"
@@ -86,8 +90,8 @@ void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_t
     try {
         connection.script(postgres_migration_sql(name_, locked), stop);
     } catch (const Forbidden& error) {
-        throw StoreError{util::cat(error.what(), ", so schema ", name_, " stays at version ", locked, " of ",
-                                   postgres_schema_version(), ": run `outboxctl migrate` as its owner")};
+        throw StoreError{fmt::format("{}, so schema {} stays at version {} of {}: run `outboxctl migrate` as its owner",
+                                     error.what(), name_, locked, postgres_schema_version())};
     }
     connection.commit(stop);
 }

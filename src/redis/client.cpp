@@ -2,6 +2,8 @@
 
 #include "scripts.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 
 namespace outbox::redis {
@@ -150,7 +152,7 @@ std::unique_ptr<Connection> Client::connect_through(std::unique_ptr<Connection> 
         connection->slot = slot;
     }
     if (connection->call({"INFO", "replication"}, stop).info("role") != "master") {
-        throw StoreError{util::cat("Redis at ", connection->endpoint().text(), " is a replica")};
+        throw StoreError{fmt::format("Redis at {} is a replica", connection->endpoint().text())};
     }
     connection->timeout = options_.timeout;
     return connection;

@@ -5,6 +5,8 @@
 
 #include <outbox/redis/command.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -15,7 +17,7 @@ namespace lua = redis::lua;
 
 /// Where the deadlines of a name and scope start in the index of names. The length keeps one id from starting another.
 std::string place_of(std::string_view name, std::string_view topic, std::string_view key) {
-    return util::cat(name, " ", topic, " ", key.size(), ":", key);
+    return fmt::format("{} {} {}:{}", name, topic, key.size(), key);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <outbox/service/backoff.hpp>
 #include <outbox/util/entropy.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <array>
 
@@ -53,7 +55,7 @@ std::vector<Reply> Connection::run(std::span<const RedisWords> commands, const s
     std::vector<Reply> replies;
     for (const bool keep : wanted) {
         auto reply = receive(std::chrono::steady_clock::now() + timeout, stop);
-        if (!reply) throw StoreError{util::cat("Redis at ", endpoint_.text(), " did not answer within the timeout")};
+        if (!reply) throw StoreError{fmt::format("Redis at {} did not answer within the timeout", endpoint_.text())};
         if (keep) replies.push_back(std::move(*reply));
     }
     for (std::size_t i = 0; i < replies.size(); ++i) {
@@ -82,7 +84,7 @@ void Connection::check_redirection(const Reply& reply) const {
     constexpr std::array passing{"READONLY", "MASTERDOWN", "LOADING", "CLUSTERDOWN", "TRYAGAIN", "BUSY ", "NOREPLICAS"};
     const auto starts = [&](std::string_view code) {
         return text.starts_with(code) ||
-               text.starts_with(util::cat("EXECABORT Transaction discarded because of: ", code));
+               text.starts_with(fmt::format("EXECABORT Transaction discarded because of: {}", code));
     };
     if (std::ranges::any_of(passing, starts)) throw TryAgain{what};
 }
@@ -110,8 +112,8 @@ std::optional<Reply> Connection::receive(Cutoff deadline, const std::stop_token&
     while (true) {
         void* reply = nullptr;
         if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) {
-            throw StoreError{
-                util::cat(endpoint_.text(), " does not speak Redis's protocol: ", util::printable(reader_->errstr))};
+            throw StoreError{fmt::format("{} does not speak Redis's protocol: {}", endpoint_.text(),
+                                         util::printable(reader_->errstr))};
         }
         if (reply != nullptr) return Reply{reply};
         const auto size = transport_->read(buffer_, deadline, stop);

@@ -2,6 +2,8 @@
 
 #include <outbox/util/current_error.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -20,12 +22,12 @@ struct FailoverGuard::Replication {
     /// Throws `StoreError` if the server is not a primary.
     explicit Replication(const Reply& info)
         : history{info.checked().info("master_replid")},
-          roster{util::cat(history, " ", info.info("sync_full"), " ", info.info("sync_partial_ok"))},
+          roster{fmt::format("{} {} {}", history, info.info("sync_full"), info.info("sync_partial_ok"))},
           offset{number_in<std::int64_t>(info.info("master_repl_offset")).value_or(0)} {
         if (info.info("role") != "master") throw StoreError{"Redis: the server is no longer the primary"};
         for (int i = 0;; ++i) {
             // ip=10.0.0.2,port=6379,state=online,offset=1234,lag=0
-            const auto line = info.info(util::cat("slave", i));
+            const auto line = info.info(fmt::format("slave{}", i));
             const auto at = line.find(",offset=");
             if (at == std::string_view::npos) return;
             roster += line.substr(0, at);
@@ -143,7 +145,7 @@ void FailoverGuard::check_primary(Connection& connection, const Replication& see
     }
     if (view && (view->promoting || view->primary != connection.endpoint())) {
         baseline_->set({});
-        throw StoreError{util::cat("Sentinel is replacing the primary at ", connection.endpoint().text())};
+        throw StoreError{fmt::format("Sentinel is replacing the primary at {}", connection.endpoint().text())};
     }
     if (view) baseline.replicas = view->epoch ? view->replicas : std::numeric_limits<std::size_t>::max();
     if (changed || due) {

@@ -2,6 +2,8 @@
 
 #include <outbox/service/backoff.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <array>
 #include <condition_variable>
 #include <list>
@@ -31,9 +33,9 @@ std::vector<Finding> blind_spots(const std::vector<SentinelView>& views) {
     }
     if (views.size() >= known) return {};
     return {{"sentinel",
-             util::cat("only ", views.size(), " of ", known,
-                       " Sentinels answer, so a failover that another leads could lose acknowledged writes: name "
-                       "each in url, at an address that this service can reach"),
+             fmt::format("only {} of {} Sentinels answer, so a failover that another leads could lose acknowledged "
+                         "writes: name each in url, at an address that this service can reach",
+                         views.size(), known),
              false}};
 }
 

@@ -6,6 +6,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <cerrno>
 #include <system_error>
 
@@ -52,7 +54,7 @@ public:
     }
 
 private:
-    [[noreturn]] void fail(std::string_view why) const { throw StoreError{util::cat("Redis at ", name_, ": ", why)}; }
+    [[noreturn]] void fail(std::string_view why) const { throw StoreError{fmt::format("Redis at {}: {}", name_, why)}; }
 
     void check_errno() const {
         if (errno != EAGAIN && errno != EINTR) fail(std::system_category().message(errno));
@@ -70,7 +72,7 @@ std::vector<std::string> resolve(const Endpoint& endpoint) {
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* first = nullptr;
     if (const int error = getaddrinfo(endpoint.host.c_str(), nullptr, &hints, &first); error != 0)
-        throw StoreError{util::cat("Redis at ", endpoint.text(), ": ", gai_strerror(error))};
+        throw StoreError{fmt::format("Redis at {}: {}", endpoint.text(), gai_strerror(error))};
     const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{first, freeaddrinfo};
     std::vector<std::string> addresses;
     for (const auto* one = first; one != nullptr; one = one->ai_next) {

@@ -5,6 +5,8 @@
 
 #include <outbox/util/entropy.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <array>
 
@@ -36,11 +38,11 @@ Reply commit(Connection& connection, const StreamBatch& batch, const std::stop_t
 }
 
 std::string missing_rights(const Value& denial, const std::string& stream) {
-    return util::cat("stream ", util::quote(stream), " has no fence, since for that the Redis user needs ~", stream,
-                     " ~", fences_key(stream),
-                     " +evalsha +eval +script|load +time +hget +hgetall +hset +hdel +xadd +watch +unwatch +exists; "
-                     "grant them, or accept the risk of a late duplicate with \"fencing\" in waive: ",
-                     util::printable(denial.bytes()));
+    return fmt::format(
+        "stream {} has no fence, since for that the Redis user needs ~{} ~{} +evalsha +eval +script|load +time +hget "
+        "+hgetall +hset +hdel +xadd +watch +unwatch +exists; grant them, or accept the risk of a late duplicate with "
+        "\"fencing\" in waive: {}",
+        util::quote(stream), stream, fences_key(stream), util::printable(denial.bytes()));
 }
 
 }  // namespace
@@ -95,8 +97,9 @@ Reply FencedAdder::add_fenced(Connection& connection, const StreamBatch& batch, 
         tokens_[key] = token;
         return *reply;
     }
-    throw StoreError{util::cat("Redis: another relay keeps fencing this one from stream ", util::quote(batch.stream),
-                               ": check that no copy of this store is relayed too")};
+    throw StoreError{fmt::format(
+        "Redis: another relay keeps fencing this one from stream {}: check that no copy of this store is relayed too",
+        util::quote(batch.stream))};
 }
 
 Refusal examine_fencing(Connection& connection, const FenceScripts& scripts, const std::string& stream,

@@ -2,6 +2,8 @@
 
 #include <outbox/delivery/breaker_watch.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <list>
 
 namespace outbox {
@@ -54,7 +56,7 @@ void RedisStreamConsumer::start(const std::stop_token& cancelled) {
     for (auto& [client, streams] : together)
         parts.readers.emplace_back(parts.group, std::move(streams), *parts.handlers, parts.reporting, parts.tally);
     parts.running = true;
-    parts.logger.info(util::cat("consumer ", parts.options.consumer, " of group ", parts.options.group, " started"));
+    parts.logger.info(fmt::format("consumer {} of group {} started", parts.options.consumer, parts.options.group));
 }
 
 bool RedisStreamConsumer::stop(Cutoff deadline) {

@@ -2,6 +2,8 @@
 
 #include "stream_keys.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <set>
 
 namespace outbox::redis {
@@ -64,7 +66,7 @@ bool StreamGroup::create(const std::string& stream, StartFrom from, const std::s
             return false;
         } catch (const StoreError& error) {
             if (std::string_view{error.what()}.starts_with(code)) return true;
-            throw StoreError{util::cat("stream ", util::quote(stream), ": ", error.what())};
+            throw StoreError{fmt::format("stream {}: {}", util::quote(stream), error.what())};
         }
     };
     // Asked first, since a full Redis refuses even a group that exists.
@@ -105,8 +107,8 @@ Reply StreamGroup::trim_page(const std::string& stream, const std::string& from,
         return run(trim_script_, {stream, retention_key(stream)},
                    {options.group, retention_text(retention), from, retention.is_explicit() ? "store" : ""}, stop);
     } catch (const StoreError& error) {
-        throw StoreError{util::cat("stream ", util::quote(stream), ", whose retention is kept in ",
-                                   util::quote(retention_key(stream)), ": ", error.what())};
+        throw StoreError{fmt::format("stream {}, whose retention is kept in {}: {}", util::quote(stream),
+                                     util::quote(retention_key(stream)), error.what())};
     }
 }
 

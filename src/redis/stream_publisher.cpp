@@ -8,6 +8,8 @@
 #include <outbox/spi/durability.hpp>
 #include <outbox/util/current_error.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 namespace outbox {
 
 struct RedisStreamPublisher::Parts {
@@ -93,8 +95,8 @@ std::vector<Finding> RedisStreamPublisher::examine(std::span<const std::string> 
             const auto type =
                 reply.is_forbidden() && reply.bytes().ends_with("'type' command") ? "none" : reply.checked().text();
             if (type != "stream" && type != "none") {
-                findings.push_back({"topic", util::cat("the key ", util::quote(stream), " is a ", type, ": map topic ",
-                                                       topic, " to another stream")});
+                findings.push_back({"topic", fmt::format("the key {} is a {}: map topic {} to another stream",
+                                                         util::quote(stream), type, topic)});
             } else if (parts_->fences()) {
                 const auto refusal = parts_->clients.of(stream, {}).use({}, [&](auto& connection) {
                     return redis::examine_fencing(connection, parts_->scripts, stream, {});

@@ -2,6 +2,8 @@
 
 #include <outbox/util/entropy.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 namespace outbox::redis {
 namespace {
 
@@ -142,7 +144,7 @@ void StreamReader::collect() {
 
 /// The entries that have not begun would only fail too.
 void StreamReader::on_outage(const Result& result, const Origin& origin) {
-    report_.logger.error(label_ + " is waiting", util::cat(describe(origin.place), ": ", result.reason));
+    report_.logger.error(label_ + " is waiting", fmt::format("{}: {}", describe(origin.place), result.reason));
     handler_pace_.on_failure(now());
     session_->wind_down();
 }
@@ -172,7 +174,7 @@ void StreamReader::mark_poison(const Origin& origin, const std::string& reason) 
 }
 
 std::string StreamReader::describe(const StreamPlace& place) const {
-    return util::cat(place.id.text(), " of stream ", util::quote(streams_[place.stream]));
+    return fmt::format("{} of stream {}", place.id.text(), util::quote(streams_[place.stream]));
 }
 
 /// A stream that fails here is left out of the reads until the next time.
@@ -213,7 +215,7 @@ void StreamReader::claim(std::size_t stream, const std::set<StreamPlace>& in_fli
         tally_.add(&StreamCounts::rebuilt);
         report_.logger.error(
             label_ + " was rebuilt",
-            util::cat("stream ", util::quote(name), " or its group had been deleted, with whatever was unread"));
+            fmt::format("stream {} or its group had been deleted, with whatever was unread", util::quote(name)));
     }
     const auto own_idle = unsure_ || !source.fault.empty() ? Duration{} : options_.claim_interval / 2;
     const auto claimed =
@@ -239,8 +241,8 @@ void StreamReader::claim(std::size_t stream, const std::set<StreamPlace>& in_fli
 void StreamReader::lose(std::size_t count, const std::string& stream) {
     if (count == 0) return;
     tally_.add(&StreamCounts::lost, count);
-    report_.logger.error(label_ + " lost entries", util::cat(count, " of stream ", util::quote(stream),
-                                                             " were trimmed or deleted while pending"));
+    report_.logger.error(label_ + " lost entries", fmt::format("{} of stream {} were trimmed or deleted while pending",
+                                                               count, util::quote(stream)));
 }
 
 void StreamReader::fetch(std::size_t most, const std::stop_token& stop) {
@@ -316,7 +318,7 @@ void StreamReader::admit(Batch& batch, const Origin& origin, const Value& stored
         entry = read_fields(parts_, streams_.at(origin.place.stream), origin.place.id, options_.fields,
                             batch.memory->headers);
     } catch (const FormatError& error) {
-        return mark_poison(origin, util::cat("it is malformed: ", error.what()));
+        return mark_poison(origin, fmt::format("it is malformed: {}", error.what()));
     }
     entry.position = ++last_position_;
     entry.lane = lane_of(entry);

@@ -6,6 +6,8 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <array>
 
 namespace outbox::redis {
@@ -86,7 +88,7 @@ TlsContext::TlsContext(const RedisTls& options) : server_name_{options.server_na
     auto* context = SSL_CTX_new(TLS_client_method());
     context_.reset(context, SSL_CTX_free);
     const auto check = [](int result, std::string_view field) {
-        if (result != 1) throw ConfigError{util::cat(field, ": ", openssl_error())};
+        if (result != 1) throw ConfigError{fmt::format("{}: {}", field, openssl_error())};
     };
     check(context != nullptr ? 1 : 0, "tls");
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);

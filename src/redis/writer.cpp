@@ -4,6 +4,8 @@
 #include <outbox/redis/writer.hpp>
 #include <outbox/spi/durability.hpp>
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 
 namespace outbox {
@@ -88,7 +90,7 @@ struct RedisWriter::Parts {
             throw;
         } catch (const StoreError& error) {
             if (std::string_view{error.what()}.starts_with("Redis: CROSSSLOT")) throw;
-            throw OutcomeUnknown{util::cat("the write may or may not have been applied: ", error.what())};
+            throw OutcomeUnknown{fmt::format("the write may or may not have been applied: {}", error.what())};
         }
         if (replies.front().is_error()) {
             throw OutcomeUnknown{"Redis refused MULTI, so the commands ran one by one: " +
@@ -101,7 +103,7 @@ struct RedisWriter::Parts {
         try {
             client.confirm(connection, {});
         } catch (const redis::Unconfirmed& error) {
-            throw OutcomeUnknown{util::cat("the write was applied, but a failover may undo it: ", error.what())};
+            throw OutcomeUnknown{fmt::format("the write was applied, but a failover may undo it: {}", error.what())};
         }
 
         RedisCommit done;
@@ -119,10 +121,9 @@ struct RedisWriter::Parts {
             if (!results[i].is_error()) continue;
             const auto why = util::printable(results[i].bytes());
             if (results.size() == 1) throw StoreError{"Redis: " + why};
-            throw PartialCommit{
-                util::cat("Redis applied the transaction except for ",
-                          i >= added ? "its messages" : util::cat("command ", i + 1), " and any later failure: ", why),
-                done};
+            throw PartialCommit{fmt::format("Redis applied the transaction except for {} and any later failure: {}",
+                                            i >= added ? "its messages" : fmt::format("command {}", i + 1), why),
+                                done};
         }
         if (replies.size() > exec + 1) check_wait(replies.back());
         return done;
