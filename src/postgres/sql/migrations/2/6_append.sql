@@ -66,31 +66,6 @@ BEGIN
     END IF;
 END $$;
 
--- PostgreSQL 18 is the first to keep the plan of a procedure in SQL, which then saves 4% of a transaction over PL/pgSQL.
--- SQL has no variables, so the sequence `issued` stands in for one: `currval` returns what this session last set, and
--- the value that sessions share means nothing.
-DO $$ BEGIN
-    IF pg_catalog.current_setting('server_version_num')::integer < 180000 THEN
-        RETURN;
-    END IF;
-    EXECUTE $create$
-        CREATE UNLOGGED SEQUENCE @schema@.issued MINVALUE 0;
-        GRANT SELECT, UPDATE ON SEQUENCE @schema@.issued TO PUBLIC;
-        CREATE OR REPLACE PROCEDURE @schema@.append(id text, topic text, key bytea, payload bytea, headers bytea,
-                                                    notify boolean) LANGUAGE sql AS $body$
-            INSERT INTO @schema@.log (id, topic, key, payload, headers)
-            SELECT id::uuid, topic, key, payload, headers
-            WHERE pg_catalog.setval('@schema@.issued', pg_catalog.pg_sequence_last_value('@schema@.positions'))
-                      >= pg_catalog.pg_sequence_last_value('@schema@.passed')
-                  AND pg_catalog.to_timestamp(pg_catalog.pg_sequence_last_value('@schema@.checked_until') / 1e6::float8)
-                      > pg_catalog.clock_timestamp()
-                  OR @schema@.check_append(notify)
-            RETURNING CASE WHEN pg_catalog.currval('@schema@.positions') <= pg_catalog.currval('@schema@.issued')
-                           THEN @schema@.refuse_reset() END
-        $body$
-    $create$;
-END $$;
-
 -- Returns the ids, joined by commas. With no deduplication keys they are the ids given, and it returns NULL.
 CREATE OR REPLACE FUNCTION @schema@.append_many(
     packed bytea, topics text[], starts integer[], key_sizes integer[],

@@ -40,10 +40,8 @@ DECLARE
     owner regrole := relowner FROM pg_catalog.pg_class WHERE oid = '@schema@.state'::regclass;
     object text;
 BEGIN
-    SET LOCAL client_min_messages = warning;
     FOREACH object IN ARRAY ARRAY[
         'TABLE @schema@.retentions', 'TABLE @schema@.wake_ups', 'SEQUENCE @schema@.passed',
-        'SEQUENCE IF EXISTS @schema@.issued',
         'FUNCTION @schema@.raise_passed', 'FUNCTION @schema@.notify', 'FUNCTION @schema@.send_wake_up',
         'FUNCTION @schema@.notify_at_commit', 'FUNCTION @schema@.refuse_reset', 'FUNCTION @schema@.begin_append',
         'FUNCTION @schema@.end_append', 'TABLE @schema@.removals', 'FUNCTION @schema@.note_removal',
