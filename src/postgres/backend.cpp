@@ -397,7 +397,7 @@ std::size_t PostgresBackend::expire(std::size_t limit, const Stop& stop) {
 
 std::size_t PostgresBackend::repair(const Stop& stop) {
     std::size_t mended = parts_->repair_sequence(stop) ? 1 : 0;
-    for (const auto& state : catalog(stop).readers) {
+    for (const auto& state : read_catalog(stop).readers) {
         for (LaneId after = std::numeric_limits<LaneId>::min();;) {
             const auto rows =
                 parts_->run("SELECT * FROM @schema@.repair_lanes($1, $2, 2000)", {state.reader.id, after}, stop);

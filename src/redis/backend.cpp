@@ -364,7 +364,7 @@ std::size_t RedisBackend::expire(std::size_t limit, const Stop& stop) {
 
 /// Each run goes on through some 10,000 entries, or 32 MB of them, and as many members of the index.
 std::size_t RedisBackend::repair(const Stop& stop) {
-    const auto seen = catalog(stop);
+    const auto seen = read_catalog(stop);
     auto cursors = parts_->repair_cursors->get();
     std::size_t mended = 0;
     for (const bool index : {false, true}) {

@@ -3,6 +3,8 @@
 #include "connection.hpp"
 #include "layout.hpp"
 
+#include <outbox/spi/page.hpp>
+
 namespace outbox::redis {
 
 /// How many bytes of entries to load for a page. Redis loads an entry whole, even if only its key is wanted.

@@ -7,7 +7,9 @@
 #include <pqxx/connection>
 #include <pqxx/transaction>
 
-using namespace support;
+using #include<future>
+
+    namespace support;
 
 namespace {
 

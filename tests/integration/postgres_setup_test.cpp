@@ -4,6 +4,7 @@
 #include <pqxx/connection>
 
 #include <csignal>
+#include <future>
 #include <list>
 
 using namespace support;

@@ -4,7 +4,9 @@
 
 #include <outbox/redis.hpp>
 
-using namespace support;
+using #include<future>
+
+    namespace support;
 
 namespace {
 

@@ -22,7 +22,7 @@ public:
     void prepare(const Stop& /*stop*/) override {}
     void listen(const std::function<void(outbox::Notification)>& /*announce*/, outbox::Logger& /*logger*/,
                 const Stop& /*stop*/) override {}
-    outbox::Catalog read_catalog(const Stop& stop) override { return call(&OutboxBackend::catalog, stop); }
+    outbox::Catalog read_catalog(const Stop& stop) override { return call(&OutboxBackend::read_catalog, stop); }
 
     bool swap_readers(const outbox::Catalog& seen, std::span<const outbox::NewReader> add,
                       std::span<const outbox::ReaderId> remove, const Stop& stop) override {
@@ -34,10 +34,12 @@ public:
         return write(&OutboxBackend::set_retentions, seen, retentions);
     }
 
-    std::optional<std::size_t> measure_room(const Stop& stop) override { return call(&OutboxBackend::room, stop); }
+    std::optional<std::size_t> measure_room(const Stop& stop) override {
+        return call(&OutboxBackend::measure_room, stop);
+    }
 
     std::vector<outbox::Lease> renew_leases(const outbox::Claim& claim, const Stop& /*stop*/) override {
-        return write(&OutboxBackend::heartbeat, claim);
+        return write(&OutboxBackend::renew_leases, claim);
     }
 
     std::optional<outbox::Loaded> load(const outbox::Lease& lease, const Stop& /*stop*/) override {
@@ -59,17 +61,17 @@ public:
 
     std::vector<outbox::LaneId> find_held_lanes(outbox::ReaderId reader, std::span<const outbox::LaneId> lanes,
                                                 const Stop& stop) override {
-        return call(&OutboxBackend::held, reader, lanes, stop);
+        return call(&OutboxBackend::find_held_lanes, reader, lanes, stop);
     }
 
     outbox::HeldPage read_due(outbox::ReaderId reader, std::string_view topic, const outbox::Budget& budget,
                               const Stop& stop) override {
-        return call(&OutboxBackend::due, reader, topic, budget, stop);
+        return call(&OutboxBackend::read_due, reader, topic, budget, stop);
     }
 
     outbox::HeldPage read_dead(outbox::ReaderId reader, outbox::Position after, const outbox::Budget& budget,
                                const Stop& stop) override {
-        return call(&OutboxBackend::dead, reader, after, budget, stop);
+        return call(&OutboxBackend::read_dead, reader, after, budget, stop);
     }
 
     std::size_t resolve(outbox::ReaderId reader, std::span<const outbox::Position> positions, outbox::Remedy remedy,
@@ -86,19 +88,19 @@ public:
     }
     outbox::HeldPage read_held(outbox::ReaderId reader, std::optional<outbox::Release> after,
                                const outbox::Budget& budget, const Stop& stop) override {
-        return call(&OutboxBackend::queued, reader, after, budget, stop);
+        return call(&OutboxBackend::read_held, reader, after, budget, stop);
     }
     outbox::Promotion promote(const outbox::Budget& budget, const Stop& /*stop*/) override {
         return write(&OutboxBackend::promote, budget);
     }
     outbox::Page read_scheduled(const outbox::ScheduledQuery& query, const outbox::Budget& budget,
                                 const Stop& stop) override {
-        return call(&OutboxBackend::scheduled, query, budget, stop);
+        return call(&OutboxBackend::read_scheduled, query, budget, stop);
     }
     std::size_t unschedule(std::span<const outbox::Uuid> ids, const Stop& stop) override {
         return call(&OutboxBackend::unschedule, ids, stop);
     }
-    outbox::StoreStats read_stats(const Stop& stop) override { return call(&OutboxBackend::stats, stop); }
+    outbox::StoreStats read_stats(const Stop& stop) override { return call(&OutboxBackend::read_stats, stop); }
     std::size_t expire(std::size_t limit, const Stop& stop) override {
         return call(&OutboxBackend::expire, limit, stop);
     }
@@ -108,8 +110,8 @@ public:
     [[nodiscard]] std::vector<std::string> list_troubles() const override { return {}; }
 
 private:
-    template <class Result, class... Parameters, class... Arguments>
-    Result call(Result (OutboxBackend::*method)(Parameters...), const Arguments&... arguments) {
+    template <class Result, class Role, class... Parameters, class... Arguments>
+    Result call(Result (Role::*method)(Parameters...), const Arguments&... arguments) {
         network_.travel();
         auto result = (store_.*method)(arguments...);
         network_.travel();
@@ -117,8 +119,8 @@ private:
     }
 
     /// A write that was given up on can still land, long after.
-    template <class Result, class... Parameters, class... Arguments>
-    Result write(Result (OutboxBackend::*method)(Parameters...), const Arguments&... arguments) {
+    template <class Result, class Role, class... Parameters, class... Arguments>
+    Result write(Result (Role::*method)(Parameters...), const Arguments&... arguments) {
         if (network_.delay([&store = store_, method, arguments...] { (store.*method)(arguments..., {}); })) {
             throw outbox::StoreError{"timed out"};
         }

@@ -46,7 +46,7 @@ public:
 
     [[nodiscard]] std::set<outbox::ReaderId> reader_ids() {
         std::set<outbox::ReaderId> ids;
-        for (const auto& state : catalog({}).readers) ids.insert(state.reader.id);
+        for (const auto& state : read_catalog({}).readers) ids.insert(state.reader.id);
         return ids;
     }
 
@@ -54,7 +54,7 @@ public:
     [[nodiscard]] std::size_t copies_of(std::string_view topic) {
         std::size_t count = 0;
         for (const auto id : reader_ids()) {
-            const auto page = queued(id, {}, {}, {});
+            const auto page = read_held(id, {}, {}, {});
             count += static_cast<std::size_t>(std::ranges::count(page.entries, topic, &outbox::Entry::topic));
         }
         return count;
