@@ -7,14 +7,7 @@ project(outbox VERSION ${outbox_version} DESCRIPTION "A transactional outbox for
 option(OUTBOX_BUILD_TESTS "Build the tests, examples and benchmark" OFF)
 option(OUTBOX_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(OUTBOX_WERROR "Treat our own warnings as errors" OFF)
-# AUTO builds a part if its dependencies are there; ON insists on them.
-set(OUTBOX_WITH_POSTGRES AUTO CACHE STRING "Build outbox::postgres: ON, OFF or AUTO")
-set(OUTBOX_WITH_REDIS AUTO CACHE STRING "Build outbox::redis: ON, OFF or AUTO")
-set(OUTBOX_WITH_KAFKA AUTO CACHE STRING "Build outbox::kafka: ON, OFF or AUTO")
-set(OUTBOX_WITH_CONFIG AUTO CACHE STRING "Build outbox::config: ON, OFF or AUTO")
-set(OUTBOX_WITH_PROMETHEUS AUTO CACHE STRING "Build outbox::prometheus: ON, OFF or AUTO")
 if(PROJECT_IS_TOP_LEVEL)
-  set(OUTBOX_WITH_TOOL AUTO CACHE STRING "Build outboxctl: ON, OFF or AUTO")
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
   endif()
@@ -41,9 +34,10 @@ target_link_libraries(outbox_core INTERFACE spdlog::spdlog nlohmann_json::nlohma
 
 outbox_add_component(testing)
 
-outbox_add_optional(postgres src/postgres)
-outbox_add_optional(redis src/redis)
-outbox_add_optional(kafka src/kafka)
+# Each has an option OUTBOX_WITH_<NAME>. The tool comes last, because it takes in whichever of the others are built.
+outbox_add_optional(postgres src/postgres BACKENDS postgres)
+outbox_add_optional(kafka src/kafka PUBLISHERS kafka)
+outbox_add_optional(redis src/redis BACKENDS redis PUBLISHERS streams)
 outbox_add_optional(config src/config)
 outbox_add_optional(prometheus src/prometheus)
 outbox_add_optional(tool src/outboxctl)

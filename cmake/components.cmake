@@ -26,9 +26,20 @@ function(outbox_add_component name)
   set_property(GLOBAL APPEND PROPERTY outbox_components ${name})
 endfunction()
 
-# Adds `folder` as OUTBOX_WITH_<NAME> and the libraries at hand allow.
+# Adds `folder`, depending on the option OUTBOX_WITH_<NAME>. With AUTO, the folder is built if its dependencies are
+# found. With ON, a missing dependency is an error.
+#
+# BACKENDS and PUBLISHERS list the factories in <outbox/config/NAME.hpp>, for outboxctl. A factory's function has the
+# same name as its section of the configuration.
 function(outbox_add_optional name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 factory "" "" "BACKENDS;PUBLISHERS")
+  if(factory_BACKENDS OR factory_PUBLISHERS)
+    set_property(GLOBAL APPEND PROPERTY outbox_components_with_factories ${name})
+    set_property(GLOBAL PROPERTY outbox_${name}_backends ${factory_BACKENDS})
+    set_property(GLOBAL PROPERTY outbox_${name}_publishers ${factory_PUBLISHERS})
+  endif()
   string(TOUPPER "OUTBOX_WITH_${name}" option)
+  set(${option} AUTO CACHE STRING "Build the component ${name}: ON, OFF or AUTO")
   if(NOT ${option})
     return()
   endif()

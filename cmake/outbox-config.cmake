@@ -5,7 +5,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/outbox-dependencies.cmake)
 foreach(_outbox_component IN ITEMS core ${outbox_FIND_COMPONENTS})
   if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/${_outbox_component}.targets.cmake)
     outbox_find_dependencies(${_outbox_component} _outbox_missing)
-    # Optional when building, but not for a static library that was built with it.
+    # OpenSSL is optional, but a static library that was built with it cannot be linked without it.
     file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/${_outbox_component}.targets.cmake _outbox_tls REGEX "OpenSSL::SSL")
     if(_outbox_tls AND NOT TARGET OpenSSL::SSL AND NOT _outbox_missing)
       set(_outbox_missing OpenSSL)

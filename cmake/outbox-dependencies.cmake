@@ -1,6 +1,7 @@
 # Finds what each component needs. Used by the build and, once installed, by find_package(outbox).
 
-# Makes `target` exist if it can: as it is, from the library's own CMake package, or through pkg-config.
+# Looks for `target` among the existing targets, then in the library's CMake package, and then through pkg-config.
+# If the library is missing or too old, it is added to the caller's list `absent`.
 function(_outbox_find target package module minimum)
   if(NOT TARGET ${target})
     find_package(${package} ${ARGN} QUIET GLOBAL)
@@ -41,11 +42,9 @@ function(outbox_find_dependencies component result)
   elseif(component STREQUAL "tool")
     _outbox_find(CLI11::CLI11 CLI11 CLI11 2.1 CONFIG)
     _outbox_find(httplib::httplib httplib cpp-httplib 0.14 CONFIG)
-    foreach(part postgres redis kafka config prometheus)
-      if(NOT TARGET outbox::${part})
-        list(APPEND absent outbox::${part})
-      endif()
-    endforeach()
+    if(NOT TARGET outbox::config)
+      list(APPEND absent outbox::config)
+    endif()
   endif()
   list(JOIN absent " and " absent)
   set(${result} "${absent}" PARENT_SCOPE)

@@ -1,36 +1,43 @@
 #pragma once
 
-// An outbox from a JSON file and the environment. The factories are in config/postgres.hpp, config/redis.hpp and
-// config/kafka.hpp: include those of the components that the program links.
+// Builds an outbox from a JSON file and the environment. The factories of the component NAME are in config/NAME.hpp:
+// include that header for each component that the program links.
 
-#include <outbox/config/section.hpp>
+#include <outbox/config/factory.hpp>
 #include <outbox/outbox.hpp>
 
 #include <filesystem>
 
 namespace outbox::config {
 
-struct Factories {
-    std::vector<Factory<OutboxBackend>> backends{};
-    std::vector<Factory<Publisher>> publishers{};
+/// Whether the backend's `prepare`, which `Outbox::start` calls, may create or update the store's schema.
+enum class Migration : std::uint8_t {
+    /// The store's option `migrate` decides.
+    as_configured,
+    /// The option `migrate` is on, whatever the file and the environment say.
+    always,
+    /// The backend is wrapped, so that its own `prepare` cannot be reached. This holds for any factory, and for
+    /// `Parts::backend`. The factory's `check_schema` runs instead.
+    never,
 };
 
-/// What the application supplies itself. Each part wins over the file.
+/// What the application supplies itself. Each part overrides the file and the environment.
 struct Parts {
     std::shared_ptr<OutboxBackend> backend{};
     /// By the name that routes use, such as `kafka`, `kafka:eu` or `handlers`.
     std::map<std::string, std::shared_ptr<Publisher>> publishers{};
-    /// By the same names.
+    /// By the name of their publisher.
     std::map<std::string, std::shared_ptr<CircuitBreaker>> breakers{};
     std::shared_ptr<Clock> clock{};
     std::shared_ptr<spdlog::logger> logger{};
     std::shared_ptr<Observer> observer{};
-    /// Values that win over the process's environment, by the same names.
+    /// Variables that override the process's environment.
     std::map<std::string, std::string> environment{};
-    /// For a program that only inspects the store: routes may name publishers that it does not know.
+    /// For a program that only inspects the store: a route may name a publisher that the program does not know.
     bool lenient = false;
-    /// If set, and the file has no routes, there is one of this name.
+    /// If this is set and the file has no routes, one route of this name is added.
     std::string default_route{};
+    Migration migration = Migration::as_configured;
 };
 
 struct RoutePlan {
@@ -44,7 +51,7 @@ struct RoutePlan {
 /// the path and never quotes a value that could be a secret.
 class Configuration {
 public:
-    /// The most that a file may hold.
+    /// The size limit of a file.
     static constexpr std::size_t max_bytes = std::size_t{1} << 20U;
 
     /// `text` is UTF-8 JSON, with comments allowed.
@@ -52,49 +59,69 @@ public:
 
     static Configuration from_file(const std::filesystem::path& file, const Factories& factories, Parts parts = {});
 
-    /// Not started, so that more can be added.
+    /// The outbox is not started yet, so you can add more routes to it.
     [[nodiscard]] std::unique_ptr<Outbox> make_outbox();
 
-    /// Each is made once, so routes that name one connection share a publisher and its breaker.
+    /// Each object is made once, so routes that name the same connection share a publisher and its breaker.
     [[nodiscard]] std::shared_ptr<OutboxBackend> backend();
     [[nodiscard]] std::shared_ptr<Publisher> publisher(const std::string& name);
 
-    /// Whether `publisher` has what it needs for that name.
+    /// Whether the publisher of that name is configured, or was supplied in `Parts`.
     [[nodiscard]] bool has_publisher(const std::string& name) const;
 
-    /// Reads the password files of the store and of the routes' publishers, which are otherwise read on each connect.
+    /// The `why_unavailable` of the publisher's factory. Empty if the program has the component.
+    [[nodiscard]] std::string why_unavailable(const std::string& publisher) const;
+
+    /// The value of the option `backend`.
+    [[nodiscard]] const std::string& backend_name() const { return backend_name_; }
+
+    /// What the factory of that name offers. Every member is null if there is no such factory. Throws if the program
+    /// was built without the component.
+    [[nodiscard]] Operations<OutboxBackend> backend_operations(const std::string& name) const;
+    [[nodiscard]] Operations<Publisher> publisher_operations(const std::string& name) const;
+
+    /// Throws if a password file of the store, or of a route's publisher, cannot be read.
     void check_password_files() const;
 
-    /// Every key that was looked for, as a path.
+    /// The path of every option that exists.
     [[nodiscard]] const std::set<std::string>& option_names() const { return option_names_; }
 
     OutboxOptions options;
     std::vector<RoutePlan> routes;
-    /// Where `outboxctl relay` serves its metrics and probes, if the configuration says.
+    /// Where `outboxctl relay` serves its metrics and probes, if the configuration sets it.
     std::optional<std::string> http_listen;
 
 private:
+    /// What a factory made of one section.
     template <class Product>
     struct Recipe {
         bool configured = false;
-        std::function<std::shared_ptr<Product>()> make;
+        std::function<std::shared_ptr<Product>()> make{};
+        Operations<Product> operations{};
         /// By the path of their option.
         std::map<std::string, std::string> password_files{};
+        std::string why_unavailable{};
     };
 
     template <class Product>
-    static Recipe<Product> read_recipe(const Factory<Product>& factory, const Section& section);
+    static Recipe<Product> read_recipe(const Factory<Product>& factory, const Section& section, Document& document);
 
-    void read_route(const std::string& name, const Section& section);
-    [[nodiscard]] std::string resolve(const std::string& name, const std::string& path) const;
+    void read_backends(const std::vector<Factory<OutboxBackend>>& factories, Document& document);
+    void read_publishers(const std::vector<Factory<Publisher>>& factories, Document& document);
+    void read_routes(const Section& section);
+    void check_routes(const Section& section);
+    [[nodiscard]] std::string resolve_publisher(const std::string& name, const std::string& path) const;
+    [[nodiscard]] std::string resolve_auto(const std::string& path) const;
 
     Parts parts_;
-    Recipe<OutboxBackend> backend_;
+    std::string backend_name_;
+    std::shared_ptr<OutboxBackend> backend_;
+    std::map<std::string, Recipe<OutboxBackend>> backends_;
     std::map<std::string, Recipe<Publisher>> publishers_;
     std::set<std::string> option_names_;
 };
 
-/// The one call: an outbox with the file's routes, not yet started.
+/// Returns an outbox with the file's routes. It is not started yet.
 inline std::unique_ptr<Outbox> load(const std::filesystem::path& file, const Factories& factories, Parts parts = {}) {
     return Configuration::from_file(file, factories, std::move(parts)).make_outbox();
 }

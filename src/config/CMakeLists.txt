@@ -1,1 +1,1 @@
-outbox_add_component(config configuration.cpp document.cpp section.cpp)
+outbox_add_component(config configuration.cpp document.cpp files.cpp options.cpp section.cpp)

@@ -1,15 +1,20 @@
 #include "document.hpp"
+#include "files.hpp"
+#include "non_migrating_backend.hpp"
+#include "options.hpp"
+#include "spelling.hpp"
 
 #include <outbox/config.hpp>
+#include <outbox/config/defaults.hpp>
 
 #include <spdlog/fmt/fmt.h>
 
 namespace outbox::config {
 namespace {
 
-/// Puts the section's path before the field that an options' own check names.
+/// An options struct names only its field in an error, so the path before the field is added here.
 template <class Work>
-auto within(const std::string& prefix, const Work& work) {
+auto with_error_prefix(const std::string& prefix, const Work& work) {
     try {
         return work();
     } catch (const ConfigError& error) {
@@ -17,8 +22,10 @@ auto within(const std::string& prefix, const Work& work) {
     }
 }
 
+/// `NAME:default` is another spelling of `NAME`.
 std::string canonical(const std::string& name) {
-    return name.ends_with(":default") ? name.substr(0, name.size() - 8) : name;
+    constexpr std::string_view suffix = ":default";
+    return name.ends_with(suffix) ? name.substr(0, name.size() - suffix.size()) : name;
 }
 
 template <class Value>
@@ -28,161 +35,124 @@ std::map<std::string, Value> with_canonical_names(const std::map<std::string, Va
     return all;
 }
 
-template <class Options>
-Section read_tick(const Section& section, Options& options) {
-    section.read("enabled", options.enabled);
-    section.read("interval", options.interval);
-    return section;
-}
-
-OutboxOptions read_options(const Section& root) {
-    OutboxOptions options;
-    const auto relay = root.child("relay");
-    relay.read("enabled", options.relay.enabled);
-    relay.read("batch_size", options.relay.batch_size);
-    relay.read_size("in_flight_bytes", options.relay.in_flight_bytes);
-    relay.read("checkpoint_interval", options.relay.checkpoint_interval);
-    const auto lease = root.child("lease");
-    lease.read("ttl", options.lease.ttl);
-    lease.read("renew_margin", options.lease.renew_margin);
-    const auto breaker = root.child("breaker");
-    breaker.read("window", options.breaker.window);
-    breaker.read("minimum", options.breaker.minimum);
-    breaker.read("failure_rate", options.breaker.failure_rate);
-    breaker.read("stall_timeout", options.breaker.stall_timeout);
-    breaker.read("open_time", options.breaker.open_time);
-    breaker.read("probes", options.breaker.probes);
-    read_tick(root.child("poller"), options.poller);
-    read_tick(root.child("purger"), options.purger).read("retention", options.purger.retention);
-    read_tick(root.child("repair"), options.repair);
-    const auto retention = read_tick(root.child("retention"), options.retention);
-    retention.read("dead_letters", options.retention.dead_letters);
-    retention.read("inbox", options.retention.inbox);
-    const auto durability = root.child("durability");
-    durability.read("interval", options.durability.interval);
-    durability.read("waive", options.durability.waive);
-    root.read("stop_timeout", options.stop_timeout);
-
-    auto level = spdlog::level::info;
-    root.read_choice("log_level", level,
-                     {{"debug", spdlog::level::debug},
-                      {"info", spdlog::level::info},
-                      {"warn", spdlog::level::warn},
-                      {"error", spdlog::level::err}});
-    options.logger = default_logger();
-    options.logger->set_level(level);
-    return options;
+/// Null if there is no such recipe. Throws if the program was built without its component.
+template <class Recipe>
+const Recipe* find_available(const std::map<std::string, Recipe>& recipes, const std::string& name) {
+    const auto found = recipes.find(name);
+    if (found == recipes.end()) return nullptr;
+    if (const auto& why = found->second.why_unavailable; !why.empty())
+        throw ConfigError{fmt::format("{} cannot be used: {}", name, why)};
+    return &found->second;
 }
 
 }  // namespace
-
-template <class Product>
-Configuration::Recipe<Product> Configuration::read_recipe(const Factory<Product>& factory, const Section& section) {
-    std::string address;
-    section.read(factory.address_key, address);
-    const auto missing = fmt::format("{} is not set, nor is {}", section.variable_of(factory.address_key),
-                                     section.path_of(factory.address_key));
-    return {!address.empty(),
-            [configured = !address.empty(), missing, prefix = section.path_of(""), make = factory.read(section)] {
-                if (!configured) throw ConfigError{missing};
-                return within(prefix, make);
-            }};
-}
 
 Configuration::Configuration(std::string_view text, const Factories& factories, Parts parts)
     : parts_{std::move(parts)} {
     util::require(text.size() <= max_bytes, "the configuration", "is over 1 MiB");
     parts_.publishers = with_canonical_names(parts_.publishers);
     parts_.breakers = with_canonical_names(parts_.breakers);
+    if (parts_.migration != Migration::as_configured) {
+        for (const auto& factory : factories.backends) {
+            parts_.environment[variable_name(factory.name + ".migrate")] =
+                parts_.migration == Migration::always ? "true" : "false";
+        }
+    }
     Document document{text, parts_.environment};
     const auto root = document.root();
-    options = read_options(root);
+    options = read_outbox_options(root);
     if (parts_.logger) options.logger = parts_.logger;
     options.clock = parts_.clock;
     options.observer = parts_.observer;
     root.child("http").read("listen", http_listen);
+    read_backends(factories.backends, document);
+    read_publishers(factories.publishers, document);
+    read_routes(root.child("routes"));
 
-    // Redis is used only when chosen, even in a program that links nothing else.
-    std::vector<std::string> kinds{"postgres", "redis"};
-    for (const auto& factory : factories.backends) {
-        if (std::ranges::count(kinds, factory.name) == 0) kinds.push_back(factory.name);
-    }
-    const auto kind = root.choose("backend", kinds).value_or("postgres");
-    backend_.make = [kind]() -> std::shared_ptr<OutboxBackend> {
-        throw ConfigError{"backend is " + kind + ", but this program has no factory for it"};
-    };
-    const auto read = [&](const auto& factory, const Section& section) {
-        auto recipe = read_recipe(factory, section);
-        recipe.password_files = std::exchange(document.password_files, {});
-        return recipe;
-    };
-    for (const auto& factory : factories.backends) {
-        auto recipe = read(factory, root.child(factory.name));
-        if (factory.name == kind) backend_ = std::move(recipe);
-    }
-    for (const auto& factory : factories.publishers) {
-        const auto section = root.child(factory.name);
-        publishers_[factory.name] = read(factory, section);
-        const auto connections = section.child("connections");
-        for (const auto& name : connections.names()) {
-            util::require(name != "default", connections.path_of(name),
-                          "is another name for " + factory.name + " itself: put its options there");
-            publishers_[factory.name + ':' + name] = read(factory, connections.child(name));
-        }
-    }
-    const auto all_routes = root.child("routes");
-    for (const auto& name : all_routes.names()) read_route(name, all_routes.child(name));
-    if (routes.empty() && !parts_.default_route.empty())
-        read_route(parts_.default_route, all_routes.child(parts_.default_route));
-
-    // First, as a misspelt key is the likeliest cause of any other fault.
+    // This check comes first, because a misspelt key is the likeliest cause of any other error.
     document.refuse_unknown_keys();
     options.validate();
-    for (auto& route : routes) {
-        const auto prefix = all_routes.path_of(route.name) + '.';
-        route.options.validate(prefix);
-        try {
-            route.publisher = resolve(route.publisher, prefix + "publisher");
-        } catch (const ConfigError&) {
-            if (!parts_.lenient) throw;
-        }
-    }
+    check_routes(root.child("routes"));
     option_names_ = std::move(document.option_names);
 }
 
 Configuration Configuration::from_file(const std::filesystem::path& file, const Factories& factories, Parts parts) {
     const auto text = read_text(file, max_bytes);
-    return within(util::printable(file.string()) + ": ",
-                  [&] { return Configuration{text, factories, std::move(parts)}; });
+    return with_error_prefix(util::printable(file.string()) + ": ",
+                             [&] { return Configuration{text, factories, std::move(parts)}; });
 }
 
-void Configuration::read_route(const std::string& name, const Section& section) {
-    auto& [route, destination, chosen] = routes.emplace_back(RoutePlan{name, "kafka", {}});
-    section.read("publisher", destination);
-    section.read("topics", chosen.topics);
-    section.read_choice("start_from", chosen.start_from, {{"oldest", StartFrom::oldest}, {"now", StartFrom::now}});
-    section.read("partitions", chosen.partitions);
-    section.read("exactly_once", chosen.exactly_once);
-    section.read("max_attempts", chosen.max_attempts);
-    section.read_choice("on_dead", chosen.on_dead,
-                        {{"hold_lane", OnDead::hold_lane}, {"continue_lane", OnDead::continue_lane}});
-    section.read("park_after_rejections", chosen.park_after_rejections);
-    const auto backoff = section.child("backoff");
-    backoff.read("first", chosen.backoff.first);
-    backoff.read("factor", chosen.backoff.factor);
-    backoff.read("cap", chosen.backoff.cap);
-    backoff.read("jitter", chosen.backoff.jitter);
-}
-
-std::string Configuration::resolve(const std::string& name, const std::string& path) const {
-    if (name == "auto") {
-        for (const auto* choice : {"kafka", "streams", "handlers"}) {
-            if (!has_publisher(choice)) continue;
-            options.logger->info(fmt::format("{} is auto, and takes {}", path, choice));
-            return choice;
-        }
-        throw ConfigError{path + " is auto, but none of kafka, streams and handlers is configured"};
+template <class Product>
+Configuration::Recipe<Product> Configuration::read_recipe(const Factory<Product>& factory, const Section& section,
+                                                          Document& document) {
+    if (!factory.why_unavailable.empty()) {
+        section.skip();
+        return {.why_unavailable = factory.why_unavailable};
     }
+    std::string address;
+    section.read(factory.address_key, address);
+    const auto missing = fmt::format("{} is not set, nor is {}", section.variable_of(factory.address_key),
+                                     section.path_of(factory.address_key));
+    Recipe<Product> recipe{.configured = !address.empty()};
+    recipe.make = [configured = recipe.configured, missing, prefix = section.path_of(""),
+                   make = factory.read(section)] {
+        if (!configured) throw ConfigError{missing};
+        return with_error_prefix(prefix, make);
+    };
+    if (factory.read_operations) recipe.operations = factory.read_operations(section);
+    recipe.password_files = std::exchange(document.password_files, {});
+    return recipe;
+}
+
+void Configuration::read_backends(const std::vector<Factory<OutboxBackend>>& factories, Document& document) {
+    std::vector<std::string> names{defaults::accepted_backends.begin(), defaults::accepted_backends.end()};
+    for (const auto& factory : factories) {
+        if (std::ranges::count(names, factory.name) == 0) names.push_back(factory.name);
+    }
+    const auto root = document.root();
+    backend_name_ = root.choose("backend", names).value_or(defaults::backend);
+    for (const auto& factory : factories)
+        backends_[factory.name] = read_recipe(factory, root.child(factory.name), document);
+}
+
+void Configuration::read_publishers(const std::vector<Factory<Publisher>>& factories, Document& document) {
+    for (const auto& factory : factories) {
+        const auto section = document.root().child(factory.name);
+        publishers_[factory.name] = read_recipe(factory, section, document);
+        const auto connections = section.child("connections");
+        for (const auto& name : connections.names()) {
+            util::require(name != "default", connections.path_of(name),
+                          "is another name for " + factory.name + " itself: put its options there");
+            publishers_[factory.name + ':' + name] = read_recipe(factory, connections.child(name), document);
+        }
+    }
+}
+
+void Configuration::read_routes(const Section& section) {
+    auto names = section.names();
+    if (names.empty() && !parts_.default_route.empty()) names.push_back(parts_.default_route);
+    for (const auto& name : names) {
+        const auto route = section.child(name);
+        std::string destination = defaults::publisher;
+        route.read("publisher", destination);
+        routes.push_back({.name = name, .publisher = destination, .options = read_route_options(route)});
+    }
+}
+
+void Configuration::check_routes(const Section& section) {
+    for (auto& route : routes) {
+        const auto prefix = section.path_of(route.name) + '.';
+        route.options.validate(prefix);
+        try {
+            route.publisher = resolve_publisher(route.publisher, prefix + "publisher");
+        } catch (const ConfigError&) {
+            if (!parts_.lenient) throw;
+        }
+    }
+}
+
+std::string Configuration::resolve_publisher(const std::string& name, const std::string& path) const {
+    if (name == "auto") return resolve_auto(path);
     auto wanted = canonical(name);
     std::set<std::string> known{"auto", "handlers"};
     for (const auto& [each, recipe] : publishers_) known.insert(each);
@@ -192,13 +162,46 @@ std::string Configuration::resolve(const std::string& name, const std::string& p
     return wanted;
 }
 
+std::string Configuration::resolve_auto(const std::string& path) const {
+    const std::span choices{defaults::auto_publishers};
+    for (const auto* choice : choices) {
+        if (has_publisher(choice)) {
+            options.logger->info(fmt::format("{} is auto, and takes {}", path, choice));
+            return choice;
+        }
+        // Passing over it could send the route elsewhere than a complete program does with the same file.
+        const auto why = why_unavailable(choice);
+        util::require(why.empty(), path,
+                      fmt::format("is auto, which tries {}, but {}: name the route's publisher", choice, why));
+    }
+    throw ConfigError{fmt::format("{} is auto, but none of {} and {} is configured", path,
+                                  util::join(choices.first(choices.size() - 1)), choices.back())};
+}
+
 bool Configuration::has_publisher(const std::string& name) const {
     const auto recipe = publishers_.find(canonical(name));
     return parts_.publishers.contains(canonical(name)) || (recipe != publishers_.end() && recipe->second.configured);
 }
 
+std::string Configuration::why_unavailable(const std::string& publisher) const {
+    const auto recipe = publishers_.find(canonical(publisher));
+    return recipe != publishers_.end() ? recipe->second.why_unavailable : "";
+}
+
+Operations<OutboxBackend> Configuration::backend_operations(const std::string& name) const {
+    const auto* recipe = find_available(backends_, name);
+    return recipe != nullptr ? recipe->operations : Operations<OutboxBackend>{};
+}
+
+Operations<Publisher> Configuration::publisher_operations(const std::string& name) const {
+    const auto* recipe = find_available(publishers_, canonical(name));
+    return recipe != nullptr ? recipe->operations : Operations<Publisher>{};
+}
+
 void Configuration::check_password_files() const {
-    auto files = backend_.password_files;
+    std::map<std::string, std::string> files;
+    if (const auto recipe = backends_.find(backend_name_); recipe != backends_.end())
+        files = recipe->second.password_files;
     for (const auto& route : routes) {
         if (const auto recipe = publishers_.find(route.publisher); recipe != publishers_.end())
             files.insert(recipe->second.password_files.begin(), recipe->second.password_files.end());
@@ -207,26 +210,36 @@ void Configuration::check_password_files() const {
 }
 
 std::shared_ptr<OutboxBackend> Configuration::backend() {
-    if (!parts_.backend) parts_.backend = backend_.make();
-    return parts_.backend;
+    if (backend_) return backend_;
+    auto made = parts_.backend;
+    NonMigratingBackend::Check check_schema;
+    if (!made) {
+        const auto* recipe = find_available(backends_, backend_name_);
+        if (recipe == nullptr)
+            throw ConfigError{fmt::format("backend is {}, but this program has no factory for it", backend_name_)};
+        made = recipe->make();
+        check_schema = recipe->operations.check_schema;
+    }
+    if (parts_.migration == Migration::never) made = std::make_shared<NonMigratingBackend>(made, check_schema);
+    return backend_ = std::move(made);
 }
 
 std::shared_ptr<Publisher> Configuration::publisher(const std::string& name) {
     const auto wanted = canonical(name);
     if (const auto made = parts_.publishers.find(wanted); made != parts_.publishers.end()) return made->second;
-    const auto recipe = publishers_.find(wanted);
-    util::require(recipe != publishers_.end(), "the publisher " + util::quote(name),
-                  "must be supplied by the application");
-    auto made = recipe->second.make();
+    const auto* recipe = find_available(publishers_, wanted);
+    if (recipe == nullptr)
+        throw ConfigError{fmt::format("the publisher {} must be supplied by the application", util::quote(name))};
+    auto made = recipe->make();
     return parts_.publishers[wanted] = std::move(made);
 }
 
 std::unique_ptr<Outbox> Configuration::make_outbox() {
     auto box = std::make_unique<Outbox>(backend(), options);
-    for (auto [name, destination, chosen] : routes) {
-        if (const auto breaker = parts_.breakers.find(destination); breaker != parts_.breakers.end())
-            chosen.breaker = breaker->second;
-        box->add_route(name, publisher(destination), chosen);
+    for (auto route : routes) {
+        if (const auto breaker = parts_.breakers.find(route.publisher); breaker != parts_.breakers.end())
+            route.options.breaker = breaker->second;
+        box->add_route(route.name, publisher(route.publisher), route.options);
     }
     return box;
 }

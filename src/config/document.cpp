@@ -1,19 +1,18 @@
 #include "document.hpp"
+#include "spelling.hpp"
 
 #include <spdlog/fmt/fmt.h>
-
-#include <fstream>
-#include <numeric>
 
 namespace outbox::config {
 namespace {
 
 using nlohmann::json;
 
-/// Finds what the parser would let pass in silence, or describe by quoting the text, which may be a secret.
-class Proofreader final : public nlohmann::json_sax<json> {
+/// Refuses repeated keys and deep nesting, which the parser accepts. It also rewords syntax errors, because the
+/// parser quotes the text, and the text may be a secret.
+class SyntaxChecker final : public nlohmann::json_sax<json> {
 public:
-    explicit Proofreader(std::string_view text) : text_{text} {}
+    explicit SyntaxChecker(std::string_view text) : text_{text} {}
 
     bool null() override { return true; }
     bool boolean(bool /*value*/) override { return true; }
@@ -62,54 +61,13 @@ private:
     std::vector<std::set<std::string>> seen_;
 };
 
-std::size_t edits(std::string_view from, std::string_view to) {
-    std::vector<std::size_t> row(to.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char c : from) {
-        auto diagonal = row[0]++;
-        for (std::size_t i = 1; i < row.size(); ++i) {
-            diagonal =
-                std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (c == to[i - 1] ? 0 : 1)}));
-        }
-    }
-    return row.back();
-}
-
 }  // namespace
-
-std::string read_text(const std::filesystem::path& file, std::size_t limit) {
-    std::ifstream in{file, std::ios::binary};
-    std::string text(limit + 1, '\0');
-    in.read(text.data(), std::ssize(text));
-    util::require(in.is_open() && !in.bad(), util::quote(file.string()),
-                  "cannot be read: " + std::generic_category().message(errno));
-    text.resize(static_cast<std::size_t>(in.gcount()));
-    util::require(text.size() <= limit, util::quote(file.string()),
-                  fmt::format("is over the limit of {} bytes", limit));
-    return text;
-}
-
-std::string read_password(const std::string& option, const std::filesystem::path& file) try {
-    auto text = read_text(file, 65536);
-    // As editors leave them.
-    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-    text.erase(text.find_last_not_of("\r\n") + 1);
-    return text;
-} catch (const ConfigError& error) {
-    throw ConfigError{fmt::format("{}: {}", option, error.what())};
-}
-
-std::string nearest(std::string_view name, const std::set<std::string>& names) {
-    return names.empty() ? "" : *std::ranges::min_element(names, {}, [&](const std::string& one) {
-        return edits(name.substr(0, 100), one);
-    });
-}
 
 Document::Document(std::string_view text, std::map<std::string, std::string> overrides)
     : overrides_{std::move(overrides)} {
-    Proofreader proofreader{text};
-    json::sax_parse(text, &proofreader, json::input_format_t::json, true, true);
-    // The parser takes NUL for the end.
+    SyntaxChecker checker{text};
+    json::sax_parse(text, &checker, json::input_format_t::json, true, true);
+    // The parser stops at a NUL byte, and would ignore the rest of the file.
     util::require(text.find('\0') == std::string_view::npos, "the configuration", "holds a NUL byte: save it as UTF-8");
     root_ = json::parse(text, nullptr, true, true);
     util::require(root_.is_object(), "the configuration", "must be an object, in braces");

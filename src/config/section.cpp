@@ -1,4 +1,6 @@
 #include "document.hpp"
+#include "files.hpp"
+#include "spelling.hpp"
 #include "units.hpp"
 
 #include <outbox/message/message.hpp>
@@ -12,7 +14,7 @@ namespace outbox::config {
 using nlohmann::json;
 
 /// A value from the file, or the text of a variable.
-struct Section::Given {
+struct Section::Setting {
     /// The path, or the variable's name.
     std::string source;
     json value;
@@ -20,10 +22,13 @@ struct Section::Given {
 
     void expect(bool holds, std::string_view rule) const { util::require(holds, source, rule); }
 
-    /// A variable's text stands for whatever JSON it spells.
+    /// A variable's text is parsed as JSON, so that `true` is a boolean and `20` is a number.
     [[nodiscard]] json typed() const {
         return from_environment ? json::parse(value.get<std::string>(), nullptr, false) : value;
     }
+
+    /// The value as it was written, without quotes.
+    [[nodiscard]] std::string spelling() const { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
     [[nodiscard]] std::string text(const json& part, std::string_view rule) const {
         expect(part.is_string(), rule);
@@ -32,9 +37,9 @@ struct Section::Given {
     }
 
     template <class Number>
-    [[nodiscard]] Number whole() const {
+    [[nodiscard]] Number whole_number() const {
         auto number = typed();
-        // As some programs write 20.
+        // Some programs write the number 20 as 20.0.
         if (const double real = number.is_number_float() ? number.get<double>() : -1;
             real >= 0 && real < 1e15 && real == std::floor(real)) {
             number = static_cast<std::uint64_t>(real);
@@ -58,17 +63,20 @@ std::size_t parse_size(std::string_view text, std::string_view field) {
     return static_cast<std::size_t>(count.value_or(0));
 }
 
-std::string Section::variable_of(const std::string& key) const {
-    auto name = "OUTBOX_" + path_of(key);
+std::string variable_name(std::string_view path) {
+    auto name = util::cat("OUTBOX_", path);
+    // Not `std::toupper`, whose result depends on the application's locale.
     for (char& c : name) c = c == '.' || c == '-' ? '_' : c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
     return name;
 }
 
-std::optional<Section::Given> Section::find(const std::string& key) const {
+std::optional<Section::Setting> Section::find(const std::string& key) const {
     document_->option_names.insert(path_of(key));
     const auto* value = document_->look_up(object_, key);
-    if (const auto text = document_->variable(variable_of(key))) return Given{variable_of(key), *text, true};
-    return value == nullptr ? std::nullopt : std::optional{Given{path_of(key), *value, false}};
+    if (const auto text = document_->variable(variable_of(key)))
+        return Setting{.source = variable_of(key), .value = *text, .from_environment = true};
+    if (value == nullptr) return std::nullopt;
+    return Setting{.source = path_of(key), .value = *value, .from_environment = false};
 }
 
 Section Section::child(const std::string& key) const {
@@ -87,96 +95,97 @@ std::vector<std::string> Section::names() const {
     return all;
 }
 
+void Section::skip() const {
+    if (object_ == nullptr) return;
+    for (const auto& [key, value] : object_->items()) document_->look_up(object_, key);
+}
+
 bool Section::read(const std::string& key, std::string& into) const {
-    const auto given = find(key);
-    if (given) into = given->text(given->value, "must be text, in quotes");
-    return given.has_value();
+    const auto setting = find(key);
+    if (setting) into = setting->text(setting->value, "must be text, in quotes");
+    return setting.has_value();
 }
 
 bool Section::read(const std::string& key, bool& into) const {
-    const auto given = find(key);
-    if (!given) return false;
-    given->expect(given->typed().is_boolean(), "must be true or false");
-    into = given->typed();
+    const auto setting = find(key);
+    if (!setting) return false;
+    setting->expect(setting->typed().is_boolean(), "must be true or false");
+    into = setting->typed();
     return true;
 }
 
 bool Section::read(const std::string& key, int& into) const {
-    const auto given = find(key);
-    if (given) into = given->whole<int>();
-    return given.has_value();
+    const auto setting = find(key);
+    if (setting) into = setting->whole_number<int>();
+    return setting.has_value();
 }
 
 bool Section::read(const std::string& key, std::size_t& into) const {
-    const auto given = find(key);
-    if (given) into = given->whole<std::size_t>();
-    return given.has_value();
+    const auto setting = find(key);
+    if (setting) into = setting->whole_number<std::size_t>();
+    return setting.has_value();
 }
 
 bool Section::read(const std::string& key, double& into) const {
-    const auto given = find(key);
-    if (!given) return false;
-    given->expect(given->typed().is_number(), "must be a number");
-    into = given->typed();
+    const auto setting = find(key);
+    if (!setting) return false;
+    setting->expect(setting->typed().is_number(), "must be a number");
+    into = setting->typed();
     return true;
 }
 
 bool Section::read(const std::string& key, Duration& into) const {
-    const auto given = find(key);
-    if (given)
-        into = parse_duration(given->value.is_string() ? given->value.get<std::string>() : given->value.dump(),
-                              given->source);
-    return given.has_value();
+    const auto setting = find(key);
+    if (setting) into = parse_duration(setting->spelling(), setting->source);
+    return setting.has_value();
 }
 
 bool Section::read_size(const std::string& key, std::size_t& into) const {
-    const auto given = find(key);
-    if (given)
-        into =
-            parse_size(given->value.is_string() ? given->value.get<std::string>() : given->value.dump(), given->source);
-    return given.has_value();
+    const auto setting = find(key);
+    if (setting) into = parse_size(setting->spelling(), setting->source);
+    return setting.has_value();
 }
 
 bool Section::read(const std::string& key, std::vector<std::string>& into) const {
-    const auto given = find(key);
-    if (!given) return false;
+    const auto setting = find(key);
+    if (!setting) return false;
     into.clear();
-    if (given->from_environment) {
-        auto text = given->value.get<std::string>();
+    if (setting->from_environment) {
+        auto text = setting->value.get<std::string>();
         std::erase(text, ' ');
         for (const auto part : std::views::split(text, ',')) into.emplace_back(part.begin(), part.end());
         return true;
     }
     constexpr std::string_view rule = R"(must be a list of texts, such as ["a", "b"])";
-    given->expect(given->value.is_array(), rule);
-    for (const auto& item : given->value) into.push_back(given->text(item, rule));
+    setting->expect(setting->value.is_array(), rule);
+    for (const auto& item : setting->value) into.push_back(setting->text(item, rule));
     return true;
 }
 
-/// A variable adds to what the file has.
+/// A variable's entries are added to the file's, instead of replacing the whole map.
 bool Section::read(const std::string& key, std::map<std::string, std::string>& into) const {
-    const auto given = find(key);
-    if (!given) return false;
-    const auto add = [&](const Given& from) {
+    const auto setting = find(key);
+    if (!setting) return false;
+    const auto add = [&](const Setting& from) {
         constexpr std::string_view rule = R"(must be an object of plain values, such as {"name": "value"})";
         const auto object = from.typed();
         from.expect(object.is_object(), rule);
         for (const auto& [name, value] : object.items())
             into[name] = value.is_number() || value.is_boolean() ? value.dump() : from.text(value, rule);
     };
-    if (const auto* below = document_->look_up(object_, key); below != nullptr && given->from_environment)
-        add({path_of(key), *below, false});
-    add(*given);
+    if (const auto* in_file = document_->look_up(object_, key); in_file != nullptr && setting->from_environment)
+        add({.source = path_of(key), .value = *in_file, .from_environment = false});
+    add(*setting);
     return true;
 }
 
 std::optional<std::string> Section::choose(const std::string& key, const std::vector<std::string>& words) const {
-    const auto given = find(key);
-    if (!given) return std::nullopt;
+    const auto setting = find(key);
+    if (!setting) return std::nullopt;
     const auto rule = "must be one of " + util::join(words);
-    auto word = given->text(given->value, rule);
-    given->expect(std::ranges::count(words, word) > 0,
-                  rule + "; the nearest is " + nearest(word, {words.begin(), words.end()}));
+    auto word = setting->text(setting->value, rule);
+    setting->expect(std::ranges::count(words, word) > 0,
+                    rule + "; the nearest is " + nearest(word, {words.begin(), words.end()}));
     return word;
 }
 

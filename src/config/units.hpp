@@ -1,6 +1,6 @@
 #pragma once
 
-// Amounts as people write them.
+// Parses durations and sizes, such as `1h 30m` and `8MiB`.
 
 #include <algorithm>
 #include <charconv>
@@ -27,7 +27,7 @@ inline std::optional<std::int64_t> sum_of_units(std::string_view text,
         skip_spaces();
         const auto name = text.substr(0, text.find_first_of("0123456789 "));
         const auto unit = units.find(name);
-        // "1 000" is not 1 plus 0.
+        // A number with no unit must stand alone, or "1 000" would be read as 1 plus 0.
         if (unit == units.end() || (name.empty() && (total || !text.empty()))) return std::nullopt;
         text.remove_prefix(name.size());
         total = total.value_or(0) + number * unit->second;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/postgres/schema.hpp>
+#include <outbox/config/factory.hpp>
 
 #include <cstdint>
 #include <map>
@@ -13,13 +13,13 @@ enum class Exit : std::uint8_t {
     done = 0,
     failed = 1,
     /// A mistake in the arguments or the configuration.
-    mistake = 2,
-    /// It worked, and found something wrong.
-    unwell = 3,
+    usage_error = 2,
+    /// The command worked, and found a problem.
+    unhealthy = 3,
     not_found = 4,
 };
 
-/// The command line. Each command reads its own part.
+/// The command line. Each command reads only the fields of its own flags.
 struct Arguments {
     std::string config;
     std::string schema;
@@ -39,11 +39,13 @@ struct Arguments {
 
     bool print = false;
     int from_version = 0;
-    std::map<PostgresRole, std::string> grantees;
+    std::map<config::Role, std::string> grantees;
 };
 
-// setup.cpp
+// migrate.cpp
 Exit migrate(const Arguments& arguments);
+
+// config_check.cpp
 Exit check_config(const Arguments& arguments);
 
 // daemon.cpp
@@ -55,6 +57,8 @@ Exit retention(const Arguments& arguments);
 // status.cpp
 Exit status(const Arguments& arguments);
 Exit doctor(const Arguments& arguments);
+
+// routes.cpp
 Exit list_routes(const Arguments& arguments);
 Exit pause_route(const Arguments& arguments);
 Exit resume_route(const Arguments& arguments);

@@ -1,7 +1,10 @@
-#include "probes.hpp"
+#include "components.hpp"
+#include "probe_server.hpp"
 #include "setup.hpp"
 
+#ifdef OUTBOX_HAS_PROMETHEUS
 #include <outbox/prometheus.hpp>
+#endif
 
 #include <unistd.h>
 
@@ -13,48 +16,60 @@
 namespace outbox::tool {
 namespace {
 
-/// With `patient`, a store that is down is waited for, since exiting would only get the process restarted.
-void start(Outbox& box, bool patient, Logger& logger, Signal& stopping) {
+/// Makes an outbox with these options record its metrics, and returns what answers /metrics.
+std::function<ProbeServer::Answer(const Outbox&)> record_metrics([[maybe_unused]] OutboxOptions& options) {
+#ifdef OUTBOX_HAS_PROMETHEUS
+    const auto metrics = std::make_shared<PrometheusMetrics>();
+    options.observer = metrics;
+    return [metrics](const Outbox& box) { return ProbeServer::Answer{.text = metrics->text(box)}; };
+#else
+    const auto why = "there are no metrics: " + built_without("prometheus");
+    options.logger->warn(why);
+    return [why](const Outbox& /*box*/) { return ProbeServer::Answer{.status = 501, .text = why + '\n'}; };
+#endif
+}
+
+/// With `wait_for_store`, it retries while the store is down, since exiting would only get the process restarted.
+void start(Outbox& box, bool wait_for_store, Logger& logger, Signal& stopping) {
     while (true) {
         try {
             return box.start();
         } catch (const StoreError& error) {
-            if (!patient) throw;
+            if (!wait_for_store) throw;
             logger.error("cannot start yet", error.what());
         }
         stopping.wait_until(std::chrono::steady_clock::now() + std::chrono::seconds{1});
     }
 }
 
-Probes::Answer probe(const Outbox& box, bool stopping) {
-    if (stopping || box.is_wedged()) return {false, stopping ? "stopping\n" : "wedged\n"};
+ProbeServer::Answer probe(const Outbox& box, bool stopping) {
+    if (stopping || box.is_wedged()) return {.status = 503, .text = stopping ? "stopping\n" : "wedged\n"};
     const auto health = box.health();
     std::string text = fmt::format("{}\n", to_string(health.status));
     for (const auto& reason : health.reasons) text += reason + '\n';
-    return {true, text};
+    return {.text = text};
 }
 
 }  // namespace
 
 Exit relay(const Arguments& arguments) {
-    // Before any thread starts, so that only the one below receives them.
+    // The signals are blocked before any thread starts, so that only the thread in `sigwait` receives them.
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-    auto configuration = configure(arguments);
+    auto configuration = configure(arguments, {});
     const auto listen = configuration.http_listen.value_or(arguments.config.empty() ? "off" : "127.0.0.1:9464");
-    const auto metrics = std::make_shared<PrometheusMetrics>();
-    if (listen != "off") configuration.options.observer = metrics;
+    const auto metrics = listen != "off" ? record_metrics(configuration.options) : nullptr;
     const auto box = configuration.make_outbox();
     Logger logger{configuration.options.logger, std::make_shared<Clock>()};
 
     std::atomic<bool> signalled = false;
-    std::optional<Probes> probes;
+    std::optional<ProbeServer> probes;
     if (listen != "off") {
-        probes.emplace(listen, [&] { return metrics->text(*box); }, [&] { return probe(*box, signalled); });
+        probes.emplace(listen, [&] { return metrics(*box); }, [&] { return probe(*box, signalled); });
         logger.info("metrics and probes are at " + probes->address());
     }
     Signal stopping;

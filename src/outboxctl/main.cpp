@@ -1,7 +1,9 @@
 #include "commands.hpp"
+#include "components.hpp"
 
 #include <outbox/base/error.hpp>
 #include <outbox/base/version.hpp>
+#include <outbox/config/defaults.hpp>
 #include <outbox/util/text.hpp>
 
 #include <CLI/CLI.hpp>
@@ -15,39 +17,61 @@ namespace {
 using namespace outbox;
 using tool::Exit;
 
+/// For `--help`: the variables that choose each store and destination, and what this build lacks.
+std::string describe_components() {
+    std::string text = "Without --config, the environment gives the store and the destination:\n";
+    const auto address = [](const auto& factory) {
+        return config::variable_name(factory.name + '.' + factory.address_key);
+    };
+    const auto [backends, publishers] = tool::all_factories();
+    for (const auto& backend : backends) {
+        if (!backend.why_unavailable.empty()) continue;
+        text += fmt::format("OUTBOX_BACKEND={}{} with {}\n", backend.name,
+                            backend.name == config::defaults::backend ? " (the default)" : "", address(backend));
+    }
+    for (const auto& publisher : publishers) {
+        if (publisher.why_unavailable.empty())
+            text += fmt::format("{} for the publisher {}\n", address(publisher), publisher.name);
+    }
+    if (const auto left_out = tool::components_left_out(); !left_out.empty())
+        text += fmt::format("\nBuilt without: {}\n", util::join(left_out));
+    return text;
+}
+
 class CommandLine {
 public:
     CommandLine() {
         app_.footer(
-            "Without --config, the environment says all: OUTBOX_KAFKA_BROKERS and OUTBOX_POSTGRES_URL, or\n"
-            "OUTBOX_BACKEND=redis and OUTBOX_REDIS_URL.\n\n"
-            "Exit codes: 0 done, 1 failed, 2 a mistake in the arguments or configuration, 3 unwell, 4 not found.");
+            describe_components() +
+            "\nExit codes: 0 done, 1 failed, 2 a mistake in the arguments or configuration, 3 unwell, 4 not found.");
         app_.set_version_flag("--version", std::string{version});
         app_.require_subcommand(1)->fallthrough();
-        app_.add_option("-c,--config", given_.config, "A JSON file")->envname("OUTBOX_CONFIG");
-        app_.add_option("--schema", given_.schema, "The PostgreSQL schema");
-        app_.add_flag("--json", given_.json, "JSON, one value a line, in place of tables");
+        app_.add_option("-c,--config", arguments_.config, "A JSON file")->envname("OUTBOX_CONFIG");
+        app_.add_option("--schema", arguments_.schema, "The database schema that holds the outbox");
+        app_.add_flag("--json", arguments_.json, "JSON, one value a line, in place of tables");
 
         add(app_, "status", "Whether messages flow, and why not", tool::status)
-            .add_flag("--watch", given_.watch, "Again every 2 s");
+            .add_flag("--watch", arguments_.watch, "Again every 2 s");
         add(app_, "doctor", "Look for faults in the set-up, and give their remedies", tool::doctor);
-        add_text(add(app_, "show", "Where a message is", tool::show), "id", given_.id)->required();
+        add_text(add(app_, "show", "Where a message is", tool::show), "id", arguments_.id)->required();
         add_dead();
         add_routes();
         add_scheduled();
         auto& tail = add(app_, "tail", "Print messages as they commit", tool::tail);
-        tail.add_option("-n,--back", given_.back, "Start this many positions back")
+        tail.add_option("-n,--back", arguments_.back, "Start this many positions back")
             ->check(CLI::NonNegativeNumber)
             ->capture_default_str();
-        tail.add_option("--count", given_.count, "Stop after this many");
-        add_text(tail, "--topic", given_.topic, "A pattern");
-        add_text(tail, "--key", given_.key);
+        tail.add_option("--count", arguments_.count, "Stop after this many");
+        add_text(tail, "--topic", arguments_.topic, "A pattern");
+        add_text(tail, "--key", arguments_.key);
         add_retention();
         add_migrate();
-        for (auto* command :
-             {&add(group("config", "The configuration"), "check", "Check it, without connecting", tool::check_config),
-              &add(app_, "relay", "Run the routes until SIGTERM; with none, the route `kafka`", tool::relay)}) {
-            command->add_flag("--exactly-once", given_.exactly_once, "Deliver in Kafka transactions");
+        const auto relay_help =
+            fmt::format("Run the routes until SIGTERM; with none, the route `{}`", config::defaults::publisher);
+        for (auto* command : {&add(add_group("config", "The configuration"), "check", "Check it, without connecting",
+                                   tool::check_config),
+                              &add(app_, "relay", relay_help, tool::relay)}) {
+            command->add_flag("--exactly-once", arguments_.exactly_once, "Deliver in transactions of the destination");
         }
     }
 
@@ -60,7 +84,7 @@ public:
         } catch (const CLI::ParseError& error) {
             throw ConfigError{fmt::format("{}; see --help", error.what())};
         }
-        const auto exit = command_(given_);
+        const auto exit = command_(arguments_);
         if (!std::cout.flush()) throw Error{"could not write the output"};
         return exit;
     }
@@ -68,78 +92,80 @@ public:
 private:
     using Command = Exit (*)(const tool::Arguments&);
 
-    CLI::App& add(CLI::App& parent, const char* name, const char* help, Command command) {
+    CLI::App& add(CLI::App& parent, const char* name, const std::string& help, Command command) {
         return *parent.add_subcommand(name, help)->callback([this, command] { command_ = command; });
     }
 
-    /// An unset shell variable must not turn a filter into none. Only a key can be empty.
+    /// Refuses an empty value, so that an unset shell variable cannot switch a filter off. Only a key may be empty.
     CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& into,
                           const char* help = "") {
         const auto take = [this, name, &into](const std::string& value) {
-            if (value.empty() && &into != &given_.key) throw CLI::ValidationError{name, "must not be empty"};
+            if (value.empty() && &into != &arguments_.key) throw CLI::ValidationError{name, "must not be empty"};
             into = value;
         };
         return command.add_option_function<std::string>(name, take, help);
     }
 
-    CLI::App& group(const char* name, const char* help) {
+    CLI::App& add_group(const char* name, const char* help) {
         return *app_.add_subcommand(name, help)->require_subcommand(1);
     }
 
-    CLI::App& select(CLI::App& command, bool changes) {
-        add_text(command, "id,--id", given_.id, "One message");
-        add_text(command, "--topic", given_.topic);
-        add_text(command, "--key", given_.key);
+    CLI::App& add_filters(CLI::App& command, bool changes) {
+        add_text(command, "id,--id", arguments_.id, "One message");
+        add_text(command, "--topic", arguments_.topic);
+        add_text(command, "--key", arguments_.key);
         if (changes) {
-            command.add_flag("--all", given_.all, "Every one, with no filter");
-            command.add_flag("--dry-run", given_.dry_run, "Only count them");
+            command.add_flag("--all", arguments_.all, "Every one, with no filter");
+            command.add_flag("--dry-run", arguments_.dry_run, "Only count them");
         } else {
-            command.add_option("--limit", given_.limit)->check(CLI::Range(1, 1'000'000))->capture_default_str();
+            command.add_option("--limit", arguments_.limit)->check(CLI::Range(1, 1'000'000))->capture_default_str();
         }
         return command;
     }
 
     void add_dead() {
-        auto& dead = group("dead", "Messages that have failed for good");
+        auto& dead = add_group("dead", "Messages that have failed for good");
         auto& one = add(dead, "show", "One, with its payload", tool::show_dead);
-        add_text(one, "id", given_.id)->required();
-        auto& replay =
-            select(add(dead, "replay", "Send them again, ahead of what waits behind them", tool::replay_dead), true);
+        add_text(one, "id", arguments_.id)->required();
+        auto& replay = add_filters(
+            add(dead, "replay", "Send them again, ahead of what waits behind them", tool::replay_dead), true);
         add_force(replay);
         for (auto* command :
-             {&select(add(dead, "list", "Oldest first", tool::list_dead), false), &replay,
-              &select(add(dead, "discard", "Give them up, which frees their keys", tool::discard_dead), true)}) {
-            add_text(*command, "--route", given_.route);
-            add_text(*command, "--reason", given_.reason, "Part of the reason");
-            add_text(*command, "--since", given_.since,
+             {&add_filters(add(dead, "list", "Oldest first", tool::list_dead), false), &replay,
+              &add_filters(add(dead, "discard", "Give them up, which frees their keys", tool::discard_dead), true)}) {
+            add_text(*command, "--route", arguments_.route);
+            add_text(*command, "--reason", arguments_.reason, "Part of the reason");
+            add_text(*command, "--since", arguments_.since,
                      "Died after: a date, an RFC 3339 time, or how long ago, as in 2h");
-            add_text(*command, "--until", given_.until, "Died before");
+            add_text(*command, "--until", arguments_.until, "Died before");
         }
     }
 
     void add_routes() {
-        auto& routes = group("route", "The routes in the store");
+        auto& routes = add_group("route", "The routes in the store");
         add(routes, "list", "With their topics and owners", tool::list_routes);
         auto& rewind = add(routes, "rewind", "Send again what the log still has", tool::rewind_route);
-        add_text(rewind, "--to", given_.since, "oldest, a date, an RFC 3339 time, or how long ago, as in 2h")
+        add_text(rewind, "--to", arguments_.since, "oldest, a date, an RFC 3339 time, or how long ago, as in 2h")
             ->required();
         add_force(rewind);
         auto& remove =
             add(routes, "remove", "Forget it, so that it keeps nothing from being purged", tool::remove_route);
-        remove.add_flag("--force", given_.force, "Even with undelivered messages");
+        remove.add_flag("--force", arguments_.force, "Even with undelivered messages");
         for (auto* command : {&add(routes, "pause", "Stop sending, in every instance", tool::pause_route),
                               &add(routes, "resume", "Go on sending", tool::resume_route), &rewind, &remove}) {
-            add_text(*command, "route", given_.route)->required();
+            add_text(*command, "route", arguments_.route)->required();
         }
     }
 
     void add_scheduled() {
-        auto& scheduled = group("scheduled", "Scheduled messages and deadlines");
+        auto& scheduled = add_group("scheduled", "Scheduled messages and deadlines");
         for (auto* command :
-             {&select(add(scheduled, "list", "Soonest first", tool::list_scheduled), false),
-              &select(add(scheduled, "cancel", "Delete them before they are due", tool::cancel_scheduled), true)}) {
-            add_text(*command, "--name", given_.name, "A deadline's name");
-            add_text(*command, "--until", given_.until, "Due before: a date, an RFC 3339 time, or how long from now");
+             {&add_filters(add(scheduled, "list", "Soonest first", tool::list_scheduled), false),
+              &add_filters(add(scheduled, "cancel", "Delete them before they are due", tool::cancel_scheduled),
+                           true)}) {
+            add_text(*command, "--name", arguments_.name, "A deadline's name");
+            add_text(*command, "--until", arguments_.until,
+                     "Due before: a date, an RFC 3339 time, or how long from now");
         }
     }
 
@@ -147,35 +173,35 @@ private:
         auto& retention =
             add(app_, "retention", "Show the retentions that the store keeps, or set them", tool::retention);
         auto* stream =
-            add_text(retention, "--stream", given_.stream, "That of a Redis stream, in place of the store's");
+            add_text(retention, "--stream", arguments_.stream, "Use this stream's retention instead of the store's");
         stream->excludes(
-            add_text(retention, "--log", given_.log, "For finished messages: a duration such as 7d, or none"),
-            add_text(retention, "--inbox", given_.inbox, "For the inbox"),
-            add_text(retention, "--dead-letters", given_.dead_letters, "For dead messages"));
-        add_text(retention, "--set", given_.stream_retention, "For the stream: a duration, forever, or none")
+            add_text(retention, "--log", arguments_.log, "For finished messages: a duration such as 7d, or none"),
+            add_text(retention, "--inbox", arguments_.inbox, "For the inbox"),
+            add_text(retention, "--dead-letters", arguments_.dead_letters, "For dead messages"));
+        add_text(retention, "--set", arguments_.stream_retention, "For the stream: a duration, forever, or none")
             ->needs(stream);
-        add_text(retention, "--publisher", given_.publisher, "Whose server has the stream, if not that of `streams`")
+        add_text(retention, "--publisher", arguments_.publisher, "The connection whose server has the stream")
             ->needs(stream);
     }
 
     void add_migrate() {
         auto& migrate = add(app_, "migrate", "Create the schema, or bring it up to date", tool::migrate);
-        auto* print = migrate.add_flag("--print", given_.print, "Print the SQL instead of running it");
-        migrate.add_option("--from", given_.from_version, "The version that the schema is at")->needs(print);
-        for (const auto& [flag, role] : {std::pair{"--writer", PostgresRole::writer},
-                                         {"--relay", PostgresRole::relay},
-                                         {"--operator", PostgresRole::operator_}}) {
-            migrate.add_option(flag, given_.grantees[role], "Add that job's grants for this database role")
+        auto* print = migrate.add_flag("--print", arguments_.print, "Print the SQL instead of running it");
+        migrate.add_option("--from", arguments_.from_version, "The version that the schema is at")->needs(print);
+        for (const auto& [flag, role] : {std::pair{"--writer", config::Role::writer},
+                                         {"--relay", config::Role::relay},
+                                         {"--operator", config::Role::operator_}}) {
+            migrate.add_option(flag, arguments_.grantees[role], "Add that job's grants for this database role")
                 ->needs(print);
         }
     }
 
     void add_force(CLI::App& command) {
-        command.add_flag("--force", given_.force, "Even from before what the inbox remembers");
+        command.add_flag("--force", arguments_.force, "Even from before what the inbox remembers");
     }
 
     CLI::App app_{"Runs and maintains an outbox.", "outboxctl"};
-    tool::Arguments given_;
+    tool::Arguments arguments_;
     Command command_ = nullptr;
 };
 
@@ -186,6 +212,6 @@ int main(int argc, char** argv) {
         return static_cast<int>(CommandLine{}.run(argc, argv));
     } catch (const std::exception& error) {
         std::cerr << "outboxctl: " << util::printable(error.what(), 4000) << '\n';
-        return static_cast<int>(dynamic_cast<const ConfigError*>(&error) != nullptr ? Exit::mistake : Exit::failed);
+        return static_cast<int>(dynamic_cast<const ConfigError*>(&error) != nullptr ? Exit::usage_error : Exit::failed);
     }
 }

@@ -1,9 +1,13 @@
-// The commands that concern single messages: dead, scheduled or passing.
+// The commands that show and change messages: dead, scheduled or in the log.
 
 #include "output.hpp"
 #include "setup.hpp"
+#include "times.hpp"
 
+#include <outbox/admin/dead_letters.hpp>
+#include <outbox/admin/scheduled.hpp>
 #include <outbox/admin/tail.hpp>
+#include <outbox/admin/whereabouts.hpp>
 
 #include <iostream>
 
@@ -19,18 +23,21 @@ std::optional<Uuid> id_of(const Arguments& arguments) {
 }
 
 DeadFilter dead_filter(const Arguments& arguments, OutboxBackend& store) {
-    return {arguments.route,
-            id_of(arguments),
-            arguments.topic,
-            arguments.key,
-            arguments.reason,
-            parse_time(arguments.since, store, "--since"),
-            parse_time(arguments.until, store, "--until")};
+    return {.route = arguments.route,
+            .id = id_of(arguments),
+            .topic = arguments.topic,
+            .key = arguments.key,
+            .reason = arguments.reason,
+            .died_after = parse_time(arguments.since, store, "--since"),
+            .died_before = parse_time(arguments.until, store, "--until")};
 }
 
 ScheduledFilter scheduled_filter(const Arguments& arguments, OutboxBackend& store) {
-    return {id_of(arguments), arguments.topic, arguments.key, arguments.name,
-            parse_time(arguments.until, store, "--until", 1)};
+    return {.id = id_of(arguments),
+            .topic = arguments.topic,
+            .key = arguments.key,
+            .name = arguments.name,
+            .due_before = parse_time(arguments.until, store, "--until", Direction::future)};
 }
 
 Json describe(const Uuid& id, const Message& message) {
@@ -49,8 +56,8 @@ Exit not_found(std::string_view what) {
     return Exit::not_found;
 }
 
-/// Rows were asked for one past the limit, to learn whether there are more.
-Exit list(const Arguments& arguments, Json rows, std::string_view if_empty) {
+/// The caller reads one row more than the limit, which shows whether the list is complete.
+Exit print_list(const Arguments& arguments, Json rows, std::string_view if_empty) {
     const bool more = rows.size() > arguments.limit;
     if (more) rows.erase(rows.size() - 1);
     Output{arguments}.table(rows, if_empty);
@@ -58,16 +65,16 @@ Exit list(const Arguments& arguments, Json rows, std::string_view if_empty) {
     return Exit::done;
 }
 
-/// A command that changes messages must say which.
-Exit change(const Arguments& arguments, const std::string& done, const std::function<std::size_t()>& count,
-            const std::function<std::size_t()>& act) {
+/// Runs `act`, or only `count` for a dry run. Refuses to act on every message unless `--all` is given.
+Exit change_messages(const Arguments& arguments, const std::string& verb, const std::function<std::size_t()>& count,
+                     const std::function<std::size_t()>& act) {
     const bool filtered = arguments.route || arguments.id || arguments.topic || arguments.key || arguments.reason ||
                           arguments.name || arguments.since || arguments.until;
     util::require(filtered || arguments.all || arguments.dry_run,
                   "this would apply to every message:", "give an id, a filter or --all");
     const auto total = arguments.dry_run ? count() : act();
-    Output{arguments}.outcome(util::cat(total, arguments.dry_run ? " would be " : " ", done),
-                              {{done, total}, {"dry_run", arguments.dry_run}});
+    Output{arguments}.outcome(util::cat(total, arguments.dry_run ? " would be " : " ", verb),
+                              {{verb, total}, {"dry_run", arguments.dry_run}});
     return total == 0 && arguments.id ? Exit::not_found : Exit::done;
 }
 
@@ -126,7 +133,7 @@ Exit list_dead(const Arguments& arguments) {
                         {"died_at", to_text(letter.died_at)},
                         {"reason", letter.reason}});
     }
-    return list(arguments, std::move(rows), "no dead message matches");
+    return print_list(arguments, std::move(rows), "no dead message matches");
 }
 
 Exit show_dead(const Arguments& arguments) {
@@ -150,7 +157,7 @@ Exit replay_dead(const Arguments& arguments) {
     const auto store = open_store(arguments);
     const auto filter = dead_filter(arguments, *store);
     DeadLetters dead{store};
-    return change(
+    return change_messages(
         arguments, "replayed", [&] { return dead.count(filter); },
         [&] { return dead.replay(filter, Force{arguments.force}, Output::progress()); });
 }
@@ -159,7 +166,7 @@ Exit discard_dead(const Arguments& arguments) {
     const auto store = open_store(arguments);
     const auto filter = dead_filter(arguments, *store);
     DeadLetters dead{store};
-    return change(
+    return change_messages(
         arguments, "discarded", [&] { return dead.count(filter); },
         [&] { return dead.discard(filter, Output::progress()); });
 }
@@ -175,14 +182,14 @@ Exit list_scheduled(const Arguments& arguments) {
                         {"topic", message.topic},
                         {"key", json_of(message.key)}});
     }
-    return list(arguments, std::move(rows), "no scheduled message matches");
+    return print_list(arguments, std::move(rows), "no scheduled message matches");
 }
 
 Exit cancel_scheduled(const Arguments& arguments) {
     const auto store = open_store(arguments);
     const auto filter = scheduled_filter(arguments, *store);
     ScheduledMessages scheduled{store};
-    return change(
+    return change_messages(
         arguments, "cancelled", [&] { return scheduled.count(filter); },
         [&] { return scheduled.cancel(filter, Output::progress()); });
 }

@@ -12,7 +12,7 @@ namespace outbox::tool {
 
 using Json = nlohmann::ordered_json;
 
-/// Text if they are UTF-8, else `{"hex": ...}`. Null if absent.
+/// Text if the bytes are UTF-8, else `{"hex": ...}`. Null if absent.
 Json json_of(const std::optional<std::string>& bytes);
 
 /// Null if absent or never set.
@@ -25,18 +25,19 @@ class Output {
 public:
     explicit Output(const Arguments& arguments) : json_{arguments.json} {}
 
-    /// Objects with the same keys. People see `if_empty` if there are none.
+    /// Prints objects that have the same keys. With no rows and no `--json`, prints `if_empty`.
     void table(const Json& rows, std::string_view if_empty) const;
 
-    /// One object, a key to a line.
+    /// Prints one object, with each key on a line of its own.
     void record(const Json& object) const;
 
-    /// One object on one line.
+    /// Prints one object on one line.
     void line(const Json& object) const;
 
+    /// Prints `text`, or with `--json` the object.
     void outcome(std::string_view text, const Json& object) const;
 
-    /// For people only.
+    /// Prints nothing with `--json`.
     void remark(std::string_view text) const;
 
     /// Reports a count to standard error, once a second at most.

@@ -3,12 +3,15 @@
 #include "output.hpp"
 #include "setup.hpp"
 
-#include <outbox/redis/stream_publisher.hpp>
+#include <outbox/admin/retentions.hpp>
+#include <outbox/config/defaults.hpp>
 
 #include <spdlog/fmt/fmt.h>
 
 namespace outbox::tool {
 namespace {
+
+constexpr auto forever = config::Operations<Publisher>::forever;
 
 /// Absent for `none`.
 std::optional<Duration> parse_retention(const std::string& text, std::string_view flag) {
@@ -18,7 +21,7 @@ std::optional<Duration> parse_retention(const std::string& text, std::string_vie
     return time;
 }
 
-/// In the largest unit that keeps it exact.
+/// Uses the largest unit that gives a whole number.
 std::string duration_text(Duration time) {
     using namespace std::chrono_literals;
     constexpr std::array<std::pair<Duration, const char*>, 5> units{
@@ -31,27 +34,25 @@ std::string duration_text(Duration time) {
 }
 
 Json retention_row(std::string_view name, std::optional<Duration> time) {
-    if (time == RedisStreamPublisher::forever) return {{"of", name}, {"stored", "forever"}, {"seconds", Json()}};
+    if (time == forever) return {{"of", name}, {"stored", "forever"}, {"seconds", Json()}};
     return {{"of", name},
             {"stored", time ? Json(duration_text(*time)) : Json()},
             {"seconds", time ? Json(seconds(*time)) : Json()}};
 }
 
 Exit stream_retention(const Arguments& arguments, const std::string& stream) {
-    const auto name = arguments.publisher.value_or("streams");
+    const auto name = arguments.publisher.value_or(config::defaults::stream_publisher);
     auto configuration = configure_to_inspect(arguments);
-    const auto publisher = configuration.has_publisher(name)
-                               ? std::dynamic_pointer_cast<RedisStreamPublisher>(configuration.publisher(name))
-                               : nullptr;
-    util::require(publisher != nullptr, "the publisher " + util::quote(name),
+    const auto operations = configuration.publisher_operations(name);
+    util::require(configuration.has_publisher(name) && operations.read_retention, "the publisher " + util::quote(name),
                   "is not configured for Redis Streams: set streams.url, or name another with --publisher");
+    const auto publisher = configuration.publisher(name);
     const auto& wanted = arguments.stream_retention;
-    if (wanted) {
-        publisher->set_retention(
-            stream, wanted == "forever" ? RedisStreamPublisher::forever : parse_retention(*wanted, "--set"));
-    }
+    if (wanted)
+        operations.set_retention(*publisher, stream, wanted == "forever" ? forever : parse_retention(*wanted, "--set"));
     const Output output{arguments};
-    output.table(Json::array({retention_row(util::printable(stream), publisher->retention(stream))}), "");
+    output.table(Json::array({retention_row(util::printable(stream), operations.read_retention(*publisher, stream))}),
+                 "");
     if (wanted) output.remark("a consumer that sets a longer retention will raise it again");
     return Exit::done;
 }
@@ -63,7 +64,7 @@ Exit retention(const Arguments& arguments) {
     const auto parse = [](const std::optional<std::string>& text, std::string_view flag) {
         return text ? parse_retention(*text, flag) : std::nullopt;
     };
-    // All are read first, so that a mistake in one changes none.
+    // Every value is parsed before any is stored, so that a mistake in one changes nothing.
     const Retentions given{.log = parse(arguments.log, "--log"),
                            .inbox = parse(arguments.inbox, "--inbox"),
                            .dead_letters = parse(arguments.dead_letters, "--dead-letters")};

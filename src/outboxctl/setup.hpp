@@ -6,20 +6,14 @@
 
 namespace outbox::tool {
 
-/// From `--config`, or the environment alone. With no routes it has the route `kafka`.
-config::Configuration configure(const Arguments& arguments, config::Parts parts = {});
+/// Reads the file in `--config`, if there is one, and the environment. If they name no route, there is one route with
+/// the name of the default publisher.
+config::Configuration configure(const Arguments& arguments, config::Parts parts);
 
-/// The same for a command that must not migrate.
+/// The same, with a backend that cannot migrate. Every command that connects uses this, except `migrate` and `relay`.
 config::Configuration configure_to_inspect(const Arguments& arguments);
 
-/// The store of that, checked.
+/// The backend of `configure_to_inspect`, after its schema has been checked.
 std::shared_ptr<OutboxBackend> open_store(const Arguments& arguments);
-
-/// The routes whose publishers the tool can make.
-std::vector<Route> usable_routes(config::Configuration& configuration);
-
-/// Reads a date, an RFC 3339 time, or a duration such as `2h`, which counts from the store's time in `direction`.
-std::optional<Timestamp> parse_time(const std::optional<std::string>& text, OutboxBackend& store, std::string_view flag,
-                                    int direction = -1);
 
 }  // namespace outbox::tool

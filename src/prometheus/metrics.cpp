@@ -19,7 +19,8 @@ using prometheus::Histogram;
 using prometheus::Labels;
 using prometheus::Registry;
 
-constexpr std::array bounds{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0};
+constexpr std::array bucket_bounds{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
+                                   0.25,  0.5,    1.0,   2.5,  10.0,  60.0, 600.0};
 
 double seconds(Duration time) { return std::chrono::duration<double>{time}.count(); }
 
@@ -35,15 +36,16 @@ Family<Histogram>& histogram(Registry& registry, const std::string& name, const 
     return prometheus::BuildHistogram().Name("outbox_" + name + "_seconds").Help(help).Register(registry);
 }
 
-Histogram& of_route(Family<Histogram>& family, const std::string& route) {
-    return family.Add({{"route", route}}, Histogram::BucketBoundaries{bounds.begin(), bounds.end()});
+Histogram& route_histogram(Family<Histogram>& family, const std::string& route) {
+    return family.Add({{"route", route}}, Histogram::BucketBoundaries{bucket_bounds.begin(), bucket_bounds.end()});
 }
 
-std::optional<Snapshot> snapshot_in_time(const Outbox& box) {
-    const std::stop_source patience;
-    auto answer = std::async(std::launch::async, [&] { return box.snapshot(patience.get_token()); });
+/// Absent if the store fails, or does not answer within 3 s.
+std::optional<Snapshot> try_snapshot(const Outbox& box) {
+    const std::stop_source timeout;
+    auto answer = std::async(std::launch::async, [&] { return box.snapshot(timeout.get_token()); });
     if (answer.wait_for(std::chrono::seconds{3}) == std::future_status::timeout)
-        std::stop_source{patience}.request_stop();
+        std::stop_source{timeout}.request_stop();
     try {
         return answer.get();
     } catch (const Error&) {
@@ -51,7 +53,7 @@ std::optional<Snapshot> snapshot_in_time(const Outbox& box) {
     }
 }
 
-void add_gauges(Registry& registry, const Snapshot& snapshot) {
+void add_store_metrics(Registry& registry, const Snapshot& snapshot) {
     const auto set = [&](const char* name, const char* help, const Labels& labels, auto value) {
         gauge(registry, name, help).Add(labels).Set(static_cast<double>(value));
     };
@@ -103,11 +105,11 @@ PrometheusMetrics::~PrometheusMetrics() = default;
 
 std::vector<prometheus::MetricFamily> PrometheusMetrics::collect(const Outbox& box) const {
     Registry now;
-    const auto snapshot = snapshot_in_time(box);
+    const auto snapshot = try_snapshot(box);
     gauge(now, "store_up", "1 if the store answered.").Add({}).Set(snapshot ? 1 : 0);
     gauge(now, "health", "0 up, 1 degraded, 2 down.").Add({}).Set(static_cast<double>(box.health().status));
-    if (snapshot) add_gauges(now, *snapshot);
-    // A series that first appears at 1 shows no increase.
+    if (snapshot) add_store_metrics(now, *snapshot);
+    // Every series is created at 0, because Prometheus sees no increase in a series that first appears at 1.
     for (const auto* tick : box.scheduler().ticks())
         parts_->tick_failures.Add({{"tick", util::printable(tick->name())}});
     for (const auto& route : snapshot ? std::span{snapshot->routes} : std::span<const RouteSnapshot>{}) {
@@ -128,17 +130,18 @@ void PrometheusMetrics::on_delivered(const Reader& reader, std::size_t count) {
 }
 
 void PrometheusMetrics::on_latencies(const Reader& reader, std::span<const Duration> latencies) {
-    std::vector<double> counts(bounds.size() + 1);
+    std::vector<double> counts(bucket_bounds.size() + 1);
     double sum = 0;
     for (const auto latency : latencies) {
         sum += seconds(latency);
-        ++counts[static_cast<std::size_t>(std::ranges::lower_bound(bounds, seconds(latency)) - bounds.begin())];
+        ++counts[static_cast<std::size_t>(std::ranges::lower_bound(bucket_bounds, seconds(latency)) -
+                                          bucket_bounds.begin())];
     }
-    of_route(parts_->latency, reader.route).ObserveMultiple(counts, sum);
+    route_histogram(parts_->latency, reader.route).ObserveMultiple(counts, sum);
 }
 
 void PrometheusMetrics::on_batch(const Reader& reader, Duration time) {
-    of_route(parts_->batch, reader.route).Observe(seconds(time));
+    route_histogram(parts_->batch, reader.route).Observe(seconds(time));
 }
 
 void PrometheusMetrics::on_retry(const Reader& reader, const Entry& /*entry*/, std::string_view /*reason*/) {

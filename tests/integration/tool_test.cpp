@@ -147,12 +147,49 @@ TEST_CASE("outboxctl: routes, scheduled messages and the tail") {
     CHECK(tool({"route", "list"}) == "0 there are no routes\n");
 }
 
+TEST_CASE("outboxctl: no command but migrate and relay creates the schema, whatever the option migrate says") {
+    const PostgresStore store{variable("OUTBOX_POSTGRES_URL"), false};
+    Tool tool{store};
+    tool.environment["OUTBOX_POSTGRES_MIGRATE"] = "true";
+    const auto tables = [&] {
+        return std::stoi(store.sql("SELECT count(*) FROM pg_tables WHERE schemaname = '" + store.options.schema + "'"));
+    };
+    const auto id = Uuid::generate().text();
+    const std::vector<Strings> commands{{"status"},
+                                        {"doctor"},
+                                        {"show", id},
+                                        {"tail", "--count", "0"},
+                                        {"retention", "--log", "1d"},
+                                        {"dead", "list"},
+                                        {"dead", "show", id},
+                                        {"dead", "replay", id},
+                                        {"dead", "discard", id},
+                                        {"scheduled", "list"},
+                                        {"scheduled", "cancel", id},
+                                        {"route", "list"},
+                                        {"route", "pause", "r"},
+                                        {"route", "resume", "r"},
+                                        {"route", "rewind", "r", "--to", "1h"},
+                                        {"route", "remove", "r"}};
+    for (const auto& command : commands) {
+        CAPTURE(command);
+        CHECK_THAT(tool(command), ContainsSubstring("is at version 0") && ContainsSubstring("run `outboxctl migrate`"));
+    }
+    CHECK(tool({"config", "check"}).starts_with("0 "));
+    CHECK_THAT(tool({"migrate", "--print", "--schema", "elsewhere"}), ContainsSubstring("\"elsewhere\".state"));
+    CHECK(tables() == 0);
+
+    tool.environment["OUTBOX_POSTGRES_MIGRATE"] = "false";
+    CHECK(tool({"migrate"}) == "0 the store is up to date\n");
+    CHECK(tables() > 0);
+}
+
 TEST_CASE("outboxctl: the doctor finds each fault and changes nothing") {
     PostgresStore store{variable("OUTBOX_POSTGRES_URL"), false};
     Tool tool{store};
     CHECK_THAT(tool({"doctor"}), ContainsSubstring("outboxctl migrate"));
     CHECK(tool({"status"}).starts_with("2 "));
-    tool({"migrate"});
+    REQUIRE(tool({"migrate"}) == "0 the store is up to date\n");
     const auto missing = unique_name();
     {
         Instance app{store.connect()};
@@ -222,6 +259,7 @@ TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and a
     const auto page = http_get(http, "/metrics");
     run({"promtool", "check", "metrics"}, {}, page.substr(page.find("\r\n\r\n") + 4));
     const auto text = read_file(rules);
+    REQUIRE_THAT(text, ContainsSubstring("outbox_"));
     for (auto at = text.find("outbox_"); at != std::string::npos; at = text.find("outbox_", at + 1)) {
         CHECK_THAT(page, ContainsSubstring("\n" + text.substr(at, text.find_first_of(" [)", at) - at)));
     }

@@ -45,6 +45,31 @@ quietly git -C repository -c user.name=test -c user.email=test@localhost commit 
 mapfile -t hidden < <(without hiredis RdKafka PostgreSQL libpqxx prometheus-cpp)
 try fetch_content core "-DOUTBOX_GIT=file://$scratch/repository" "${hidden[@]}"
 
+echo "packaging: outboxctl with no store, destination or metrics"
+# outbox::config is the same in every build, so the one that is already built is linked. That halves the cost.
+cat >built_config.cmake <<EOF
+add_library(outbox::config STATIC IMPORTED)
+set_target_properties(outbox::config PROPERTIES IMPORTED_LOCATION "$build/src/config/liboutbox_config.a"
+  INTERFACE_LINK_LIBRARIES outbox::core)
+EOF
+quietly cmake -S "$source" -B bare -G Ninja "${hidden[@]}" -DOUTBOX_WITH_TOOL=ON -DOUTBOX_WERROR=ON \
+  -DOUTBOX_WITH_CONFIG=OFF "-DCMAKE_PROJECT_outbox_INCLUDE=$scratch/built_config.cmake" \
+  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O0 -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+quietly cmake --build bare
+
+# prints STATUS TEXT ARGUMENT...
+prints() {
+  local status=0
+  bare/bin/outboxctl "${@:3}" >log 2>&1 || status=$?
+  if [[ $status != "$1" ]] || ! grep -qF "$2" log; then cat log && return 1; fi
+}
+prints 0 'Built without: postgres, kafka, redis, prometheus' --help
+echo '{"postgres": {"schema": "shop"}, "kafka": {"topic_prefix": "shop."}}' >shop.json
+prints 2 'this outboxctl was built without postgres' status --config shop.json
+prints 2 'this outboxctl was built without postgres' migrate --print
+OUTBOX_BACKEND=redis prints 2 'this outboxctl was built without redis' relay
+prints 2 'streams cannot be used: this outboxctl was built without redis' retention --stream orders
+
 export CXX=$oldest/bin/g++ CMAKE_PREFIX_PATH=$oldest PKG_CONFIG_PATH=$oldest/lib/pkgconfig
 try oldest_shared_subdirectory 'kafka redis' "-DOUTBOX_SOURCE=$source" -DBUILD_SHARED_LIBS=ON -DOUTBOX_WERROR=ON \
   -DOUTBOX_INSTALL=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0

@@ -1,3 +1,4 @@
+#include "outboxctl/times.hpp"
 #include "support/fixtures.hpp"
 
 #include <outbox/config.hpp>
@@ -15,6 +16,18 @@ config::Configuration configured(const std::string& text, config::Parts parts = 
     for (const auto* name : {"OUTBOX_POSTGRES_URL", "OUTBOX_REDIS_URL", "OUTBOX_KAFKA_BROKERS"})
         parts.environment.try_emplace(name);
     return {text, {{config::postgres(), config::redis()}, {config::kafka(), config::streams()}}, std::move(parts)};
+}
+
+/// A store that migrates in `prepare` whatever its options say.
+struct EagerlyMigratingStore final : MemoryBackend {
+    void prepare(const Stop& /*stop*/) override { ++migrations; }
+
+    std::atomic<int> migrations = 0;
+};
+
+config::Factory<OutboxBackend> factory_named_own(const std::shared_ptr<OutboxBackend>& store) {
+    const auto read = [store](const config::Section& /*section*/) { return [store] { return store; }; };
+    return {.name = "own", .address_key = "address", .read = read};
 }
 
 }  // namespace
@@ -121,6 +134,92 @@ TEST_CASE("config: a file with a BOM, CRLF and accents gives the same result as 
         CHECK(config::Configuration{text, {{}, {own}}}.has_publisher("own"));
         CHECK(password == "naïve");
     }
+}
+
+TEST_CASE("config: a backend for inspection never migrates, even if its factory ignores the option") {
+    const auto migration = GENERATE(config::Migration::as_configured, config::Migration::never);
+    const bool supplied = GENERATE(false, true);
+    const auto store = std::make_shared<EagerlyMigratingStore>();
+    const auto publisher = std::make_shared<RecordingPublisher>();
+    config::Configuration configuration{
+        R"({"backend": "own", "own": {"address": "a"}, "routes": {"r": {"publisher": "recording"}}})",
+        {.backends = {factory_named_own(store)}},
+        {.backend = supplied ? store : nullptr, .publishers = {{"recording", publisher}}, .migration = migration}};
+    configuration.backend()->prepare({});
+    CHECK(diagnose(*configuration.backend()).empty());
+    const auto box = configuration.make_outbox();
+    box->start();
+    store->enqueue({"t"});
+    CHECK(arrives(*publisher, 1));
+    CHECK(store->migrations == (migration == config::Migration::never ? 0 : 3));
+}
+
+TEST_CASE("config: a backend for inspection runs its factory's schema check in place of prepare") {
+    const auto store = std::make_shared<EagerlyMigratingStore>();
+    auto own = factory_named_own(store);
+    own.read_operations = [](const config::Section& /*section*/) -> config::Operations<OutboxBackend> {
+        return {.check_schema = [](const std::stop_token& /*stop*/) { throw ConfigError{"the schema is behind"}; }};
+    };
+    config::Configuration configuration{
+        R"({"backend": "own", "own": {"address": "a"}})", {.backends = {own}}, {.migration = config::Migration::never}};
+    CHECK_THROWS_WITH(configuration.backend()->prepare({}), "the schema is behind");
+    CHECK(store->migrations == 0);
+}
+
+TEST_CASE("config: the program's choice overrides the option migrate of any store") {
+    const auto migrate_as_read = [](config::Migration migration, const std::string& configured_value) {
+        std::optional<bool> migrate;
+        const auto read = [&](const config::Section& section) {
+            section.read("migrate", migrate);
+            return nullptr;
+        };
+        std::ignore =
+            config::Configuration{"{}",
+                                  {.backends = {{.name = "own", .address_key = "address", .read = read}}},
+                                  {.environment = {{"OUTBOX_OWN_MIGRATE", configured_value}}, .migration = migration}};
+        return migrate.value();
+    };
+    CHECK(migrate_as_read(config::Migration::as_configured, "true"));
+    CHECK_FALSE(migrate_as_read(config::Migration::as_configured, "false"));
+    CHECK(migrate_as_read(config::Migration::always, "false"));
+    CHECK_FALSE(migrate_as_read(config::Migration::never, "true"));
+}
+
+TEST_CASE("config: a component that was left out is named when it is used, and its section is accepted") {
+    const config::Factories factories{
+        .backends = {{.name = "own", .why_unavailable = "built without own"}},
+        .publishers = {{.name = "kafka", .why_unavailable = "built without kafka"}, config::streams()}};
+    const auto with_route = [&](const std::string& publisher) {
+        return config::Configuration{R"({"backend": "own", "own": {"any": {"key": 1}},
+            "kafka": {"brokers": "127.0.0.1:1", "connections": {"eu": {"brokers": "127.0.0.1:2"}}},
+            "streams": {"url": "redis://127.0.0.1:1"}, "routes": {"r": {"publisher": ")" +
+                                         publisher + "\"}}}",
+                                     factories};
+    };
+    auto configuration = with_route("kafka:eu");
+    CHECK_THROWS_WITH(configuration.backend(), "own cannot be used: built without own");
+    CHECK_THROWS_WITH(configuration.publisher("kafka:eu"), "kafka:eu cannot be used: built without kafka");
+    CHECK(configuration.publisher("streams")->kind() == "streams");
+    CHECK_THROWS_WITH(with_route("auto"), ContainsSubstring("is auto, which tries kafka, but built without kafka"));
+}
+
+TEST_CASE("outboxctl: a time is a date in UTC, or an RFC 3339 time with its zone") {
+    const Timestamp day = std::chrono::sys_days{std::chrono::year{2028} / 2 / 29};
+    for (const auto& [text, offset] : std::map<std::string, Duration>{{"2028-02-29", 0s},
+                                                                      {"2028-2-29", 0s},
+                                                                      {"2028-02-29T12:30:01Z", 12h + 30min + 1s},
+                                                                      {"2028-02-29 00:00:00+01:30", -90min},
+                                                                      {"2028-02-29T00:00:00-0800", 8h},
+                                                                      {"2028-02-29T00:00:00.25Z", 250ms},
+                                                                      {"2028-02-29T00:00:00.000001999Z", 1us},
+                                                                      {"2028-02-29T23:59:60Z", 24h}}) {
+        CAPTURE(text);
+        CHECK((tool::parse_timestamp(text, "--to") == day + offset));
+    }
+    for (const auto* text : {"2027-02-29", "2027-04-31", "1969-12-31", "27-01-31", "2027-01-31T12:00:00",
+                             "2027-01-31T12:00Z", "2027-01-31T24:00:00Z", "2027-01-31T12:00:00Z ", "2027-01-31x"})
+        CHECK_THROWS_WITH(tool::parse_timestamp(text, "--to"), ContainsSubstring("--to must look like"));
+    for (const auto* text : {"2h", "", "2027-13-01"}) CHECK_FALSE(tool::parse_timestamp(text, "--to").has_value());
 }
 
 TEST_CASE("config: the reference page lists exactly the options that are read") {

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <outbox/config/section.hpp>
+#include <outbox/config/factory.hpp>
 #include <outbox/postgres/backend.hpp>
+#include <outbox/postgres/schema.hpp>
 
 namespace outbox::config {
 
@@ -20,11 +21,26 @@ inline PostgresOptions read_postgres(const Section& section) {
     return options;
 }
 
+inline Operations<OutboxBackend> read_postgres_operations(const Section& section) {
+    auto options = read_postgres(section);
+    options.migrate = false;
+    const auto grants_sql = [schema = options.schema](Role role, const std::string& grantee) {
+        const auto job = role == Role::writer  ? PostgresRole::writer
+                         : role == Role::relay ? PostgresRole::relay
+                                               : PostgresRole::operator_;
+        return postgres_grants_sql(job, grantee, schema);
+    };
+    return {.check_schema = [options](const std::stop_token& stop) { PostgresBackend{options}.prepare(stop); },
+            .migration_sql = [schema = options.schema](int from) { return postgres_migration_sql(schema, from); },
+            .grants_sql = grants_sql};
+}
+
 /// Needs `outbox::postgres`.
 inline Factory<OutboxBackend> postgres() {
-    return {"postgres", "url", [](const Section& section) {
-                return [options = read_postgres(section)] { return std::make_shared<PostgresBackend>(options); };
-            }};
+    const auto read = [](const Section& section) {
+        return [options = read_postgres(section)] { return std::make_shared<PostgresBackend>(options); };
+    };
+    return {.name = "postgres", .address_key = "url", .read = read, .read_operations = read_postgres_operations};
 }
 
 }  // namespace outbox::config

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <outbox/config/section.hpp>
+#include <outbox/config/factory.hpp>
 #include <outbox/redis/backend.hpp>
 #include <outbox/redis/stream_publisher.hpp>
 
@@ -23,30 +23,57 @@ inline RedisOptions read_redis_server(const Section& section) {
     return options;
 }
 
+inline RedisOptions read_redis_store(const Section& section) {
+    auto options = read_redis_server(section);
+    section.read("prefix", options.prefix);
+    section.read("fallback_poll", options.fallback_poll);
+    return options;
+}
+
 /// Needs `outbox::redis`.
 inline Factory<OutboxBackend> redis() {
-    return {"redis", "url", [](const Section& section) {
-                auto options = read_redis_server(section);
-                section.read("prefix", options.prefix);
-                section.read("fallback_poll", options.fallback_poll);
-                return [options] { return std::make_shared<RedisBackend>(options); };
-            }};
+    const auto read = [](const Section& section) {
+        return [options = read_redis_store(section)] { return std::make_shared<RedisBackend>(options); };
+    };
+    const auto read_operations = [](const Section& section) -> Operations<OutboxBackend> {
+        // Redis has no schema, so `prepare` only checks the server's version and the stored format.
+        return {.check_schema = [options = read_redis_store(section)](const std::stop_token& stop) {
+            RedisBackend{options}.prepare(stop);
+        }};
+    };
+    return {.name = "redis", .address_key = "url", .read = read, .read_operations = read_operations};
+}
+
+inline StreamPublisherOptions read_streams(const Section& section) {
+    StreamPublisherOptions options;
+    section.read("streams", options.streams);
+    section.read("waive", options.waive);
+    const auto fields = section.child("fields");
+    fields.read("body", options.fields.body);
+    fields.read("type", options.fields.type);
+    fields.read("key", options.fields.key);
+    return options;
+}
+
+inline Operations<Publisher> read_streams_operations(const Section& /*section*/) {
+    static_assert(RedisStreamPublisher::forever == Operations<Publisher>::forever);
+    const auto read = [](Publisher& publisher, const std::string& stream) {
+        return dynamic_cast<RedisStreamPublisher&>(publisher).retention(stream);
+    };
+    const auto set = [](Publisher& publisher, const std::string& stream, std::optional<Duration> retention) {
+        dynamic_cast<RedisStreamPublisher&>(publisher).set_retention(stream, retention);
+    };
+    return {.read_retention = read, .set_retention = set};
 }
 
 /// Needs `outbox::redis`.
 inline Factory<Publisher> streams() {
-    return {"streams", "url", [](const Section& section) {
-                StreamPublisherOptions options;
-                section.read("streams", options.streams);
-                section.read("waive", options.waive);
-                const auto fields = section.child("fields");
-                fields.read("body", options.fields.body);
-                fields.read("type", options.fields.type);
-                fields.read("key", options.fields.key);
-                return [options, server = read_redis_server(section)] {
-                    return std::make_shared<RedisStreamPublisher>(server, options);
-                };
-            }};
+    const auto read = [](const Section& section) {
+        return [options = read_streams(section), server = read_redis_server(section)] {
+            return std::make_shared<RedisStreamPublisher>(server, options);
+        };
+    };
+    return {.name = "streams", .address_key = "url", .read = read, .read_operations = read_streams_operations};
 }
 
 }  // namespace outbox::config

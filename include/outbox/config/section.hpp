@@ -15,13 +15,16 @@ namespace outbox::config {
 /// Reads `250ms`, `1.5s`, `1h 30m` or `7d`. Throws `ConfigError` naming `field`.
 Duration parse_duration(std::string_view text, std::string_view field);
 
-/// Reads `4096`, `64KB` (of 1000) or `1MiB` (of 1024).
+/// Reads `4096`, `64KB` (powers of 1000) or `1MiB` (powers of 1024). Throws `ConfigError` naming `field`.
 std::size_t parse_size(std::string_view text, std::string_view field);
+
+/// The environment variable for an option: `relay.batch_size` gives `OUTBOX_RELAY_BATCH_SIZE`.
+std::string variable_name(std::string_view path);
 
 class Document;
 
 /// One object of the configuration. A value comes from the environment if it is set there, else from the file;
-/// otherwise `into` keeps its default. Reading a key is what makes it a valid one. Calls throw `ConfigError`.
+/// otherwise `into` keeps its default. A key in the file that nobody reads is an error. Calls throw `ConfigError`.
 class Section {
 public:
     Section(Document& document, const nlohmann::json* object, std::string path)
@@ -29,10 +32,13 @@ public:
 
     [[nodiscard]] Section child(const std::string& key) const;
 
-    /// The keys of a section whose names are the user's.
+    /// The keys of an object in which the user chooses the names, such as `routes`.
     [[nodiscard]] std::vector<std::string> names() const;
 
-    /// Each is true if a value was given.
+    /// Accepts every key of this object without reading it.
+    void skip() const;
+
+    /// Each returns true if a value was given.
     bool read(const std::string& key, std::string& into) const;
     bool read(const std::string& key, bool& into) const;
     bool read(const std::string& key, int& into) const;
@@ -61,37 +67,24 @@ public:
     [[nodiscard]] std::optional<std::string> choose(const std::string& key,
                                                     const std::vector<std::string>& words) const;
 
-    /// From `user`, and `password` or `password_file`, which is read on each connect. Null if there is no password.
+    /// Reads `user`, and `password` or `password_file`. The file is read on each connect. Null if there is no password.
     [[nodiscard]] CredentialProvider credentials(const std::string& key_prefix = "") const;
 
     /// Such as `relay.batch_size`.
     [[nodiscard]] std::string path_of(const std::string& key) const { return path_.empty() ? key : path_ + '.' + key; }
 
     /// Such as `OUTBOX_RELAY_BATCH_SIZE`.
-    [[nodiscard]] std::string variable_of(const std::string& key) const;
+    [[nodiscard]] std::string variable_of(const std::string& key) const { return variable_name(path_of(key)); }
 
 private:
-    struct Given;
+    struct Setting;
 
-    [[nodiscard]] std::optional<Given> find(const std::string& key) const;
+    [[nodiscard]] std::optional<Setting> find(const std::string& key) const;
 
     Document* document_;
     /// Null if the file has no such object.
     const nlohmann::json* object_;
     std::string path_;
-};
-
-/// Tells the configuration how to make one kind of backend or publisher.
-template <class Product>
-struct Factory {
-    using Make = std::function<std::shared_ptr<Product>()>;
-
-    /// Its section, and its value for `backend` or `publisher`.
-    std::string name;
-    /// The key without which it is not configured.
-    std::string address_key;
-    /// Reads every key that it knows, whether or not it will be used.
-    std::function<Make(const Section&)> read;
 };
 
 }  // namespace outbox::config

@@ -1,4 +1,4 @@
-#include "probes.hpp"
+#include "probe_server.hpp"
 
 #include <outbox/util/require.hpp>
 
@@ -24,35 +24,37 @@ std::pair<std::string, int> parse_address(const std::string& address) {
 }  // namespace
 
 void check_address(const std::string& address) {
-    const Probes trial{fmt::format("[{}]:0", parse_address(address).first), [] { return ""; },
-                       [] { return Probes::Answer{}; }};
+    const ProbeServer trial{fmt::format("[{}]:0", parse_address(address).first), [] { return ProbeServer::Answer{}; },
+                            [] { return ProbeServer::Answer{}; }};
 }
 
-struct Probes::Parts {
+struct ProbeServer::Parts {
     httplib::Server server;
     std::jthread thread;
 };
 
-Probes::Probes(const std::string& address, const std::function<std::string()>& metrics,
-               const std::function<Answer()>& probe)
+ProbeServer::ProbeServer(const std::string& address, const std::function<Answer()>& metrics,
+                         const std::function<Answer()>& probe)
     : parts_{std::make_unique<Parts>()} {
     auto& server = parts_->server;
     server.Get("/metrics", [metrics](const auto&, httplib::Response& response) {
-        response.set_content(metrics(), "text/plain; version=0.0.4; charset=utf-8");
+        const auto [status, text] = metrics();
+        response.status = status;
+        response.set_content(text, "text/plain; version=0.0.4; charset=utf-8");
     });
     for (const auto* path : {"/healthz", "/readyz"}) {
         server.Get(path, [probe](const auto&, httplib::Response& response) {
-            const auto [good, text] = probe();
-            response.status = good ? 200 : 503;
+            const auto [status, text] = probe();
+            response.status = status;
             response.set_content(text, "text/plain");
         });
     }
-    // The default would let a second relay share the port in silence.
+    // The library's default, SO_REUSEPORT, would let a second relay share the port without an error.
     server.set_socket_options([](auto socket) {
         const int on = 1;
         setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     });
-    // An idle connection would keep a thread, and delay the stop.
+    // An idle connection would occupy a thread, and delay the stop.
     server.set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_read_timeout(1).set_payload_max_length(1024);
     auto [host, port] = parse_address(address);
     const bool bound = port == 0 ? (port = server.bind_to_any_port(host)) > 0 : server.bind_to_port(host, port);
@@ -63,6 +65,6 @@ Probes::Probes(const std::string& address, const std::function<std::string()>& m
     server.wait_until_ready();
 }
 
-Probes::~Probes() { parts_->server.stop(); }
+ProbeServer::~ProbeServer() { parts_->server.stop(); }
 
 }  // namespace outbox::tool

@@ -1,0 +1,31 @@
+#include "output.hpp"
+#include "probe_server.hpp"
+#include "setup.hpp"
+
+namespace outbox::tool {
+
+Exit check_config(const Arguments& arguments) {
+    // The application supplies the real handlers, so an empty set takes their place here.
+    const std::shared_ptr<Publisher> handlers = std::make_shared<Handlers>();
+    auto configuration = configure(arguments, {.publishers = {{"handlers", handlers}}});
+    // Making the backend checks its options, and does not connect.
+    std::ignore = configuration.backend();
+    if (configuration.http_listen && configuration.http_listen != "off") check_address(*configuration.http_listen);
+    configuration.check_password_files();
+    auto rows = Json::array();
+    for (const auto& [name, publisher, options] : configuration.routes) {
+        const auto destination = publisher.starts_with("handlers") ? handlers : configuration.publisher(publisher);
+        Route{.name = name, .publisher = destination, .options = options}.validate();
+        rows.push_back({{"route", name},
+                        {"publisher", publisher},
+                        {"topics", options.topics},
+                        {"exactly_once", options.exactly_once},
+                        {"max_attempts", options.max_attempts}});
+    }
+    const Output output{arguments};
+    output.table(rows, "");
+    output.remark("the configuration is valid");
+    return Exit::done;
+}
+
+}  // namespace outbox::tool
