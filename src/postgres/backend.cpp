@@ -1,90 +1,33 @@
 #include "database.hpp"
-#include "doorbell.hpp"
 #include "embedded_sql.hpp"
-#include "gap_prover.hpp"
+#include "gap_sampler.hpp"
+#include "log_page_reader.hpp"
+#include "migrator.hpp"
+#include "notify_listener.hpp"
 #include "pages.hpp"
+#include "poll_pacer.hpp"
+#include "records.hpp"
 
 #include <outbox/postgres/backend.hpp>
 #include <outbox/spi/codec.hpp>
 #include <outbox/spi/page_budget.hpp>
 
-#include <spdlog/fmt/fmt.h>
-
 #include <algorithm>
 #include <limits>
 
 namespace outbox {
-namespace {
 
 using postgres::Bytes;
-using postgres::entry_of;
-using postgres::held_page;
 using postgres::held_page_of;
-using postgres::page_of;
+using postgres::held_page_sql;
 using postgres::Row;
-using postgres::Rows;
 using postgres::Value;
 namespace sql = postgres::sql;
-
-std::vector<std::string> lines(std::string_view text) {
-    std::vector<std::string> all;
-    for (const auto line : std::views::split(text, '\n')) all.emplace_back(line.begin(), line.end());
-    return all;
-}
-
-Cursor cursor_of(Row& row) { return {row.number(), spi::decode_ranges(row.bytes())}; }
-
-std::optional<Duration> retention_of(Row& row) {
-    const bool absent = row.next_is_null();
-    const Duration retention{row.number()};
-    return absent ? std::nullopt : std::optional{retention};
-}
-
-}  // namespace
 
 struct PostgresBackend::Parts : postgres::Database {
     using Database::Database;
 
-    postgres::GapProver prover{*this};
-    postgres::Doorbell doorbell{*this};
-    /// Measuring a page doubles its cost, and is needless while no row is over its even share of the bytes.
-    const std::string measured_read = postgres::packed(page_of(sql::log_rows));
-    const std::string hopeful_read = postgres::packed(sql::log_rows);
-    /// Whether that held for the last page of the log.
-    std::atomic<bool> rows_are_small = true;
-    /// Whether `prepare` has succeeded. A backend that only looks at a store never migrates it.
-    std::atomic<bool> prepared = false;
-
-    Rows run_for_heartbeat(std::string_view sql, std::vector<Value> values, const Stop& stop) {
-        const std::array queries{query(sql, std::move(values))};
-        return heartbeat_pool.use(stop, [&](auto& connection) { return connection.run(queries, stop).front(); });
-    }
-
-    /// A restore or a failover can take the schema back to an earlier version.
-    Rows catalog_rows(const Stop& stop) {
-        try {
-            return run_for_heartbeat(sql::catalog, {count_limit}, stop);
-        } catch (const postgres::MissingObject&) {
-            if (!prepared || !prepare_again(stop)) throw;
-        }
-        return run_for_heartbeat(sql::catalog, {count_limit}, stop);
-    }
-
-    /// False if the schema is missing. It is left so, since a restore may be about to create it.
-    bool prepare_again(const Stop& stop) {
-        try {
-            return pool.use(stop, [&](postgres::Connection& connection) {
-                if (schema.version(connection, stop) == 0) return false;
-                schema.prepare(connection, options.migrate, stop);
-                return true;
-            });
-        } catch (const ConfigError& error) {
-            // Callers take a ConfigError as final, and this one ends when someone migrates.
-            throw StoreError{error.what()};
-        }
-    }
-
-    /// Locks first, in the order that a heartbeat does. False if the catalog was out of date.
+    /// Takes its locks in the same order as a heartbeat, to avoid a deadlock. False if the catalog was out of date.
     bool change_readers(std::string_view sql, std::vector<Value> values, const Stop& stop) {
         return run_all(stop, query("SELECT FROM @schema@.state FOR UPDATE"),
                        query("SELECT FROM @schema@.readers ORDER BY id FOR UPDATE"), query(sql, std::move(values)))
@@ -93,61 +36,26 @@ struct PostgresBackend::Parts : postgres::Database {
             .flag();
     }
 
-    bool repair_sequence(const Stop& stop) { return run("SELECT @schema@.repair_sequence()", {}, stop).only().flag(); }
+    postgres::Migrator migrator{*this};
+    postgres::GapSampler gaps{*this};
+    postgres::PollPacer pacer{options.fallback_poll};
+    postgres::NotifyListener listener{*this, pacer};
+    postgres::LogPageReader log{*this, gaps, pacer};
 };
 
 PostgresBackend::PostgresBackend(PostgresOptions options) : parts_{std::make_unique<Parts>(std::move(options))} {}
 
 PostgresBackend::~PostgresBackend() = default;
 
-void PostgresBackend::prepare(const Stop& stop) {
-    const auto attempt = [&](postgres::Connection& connection) {
-        parts_->schema.prepare(connection, parts_->options.migrate, stop);
-        return true;
-    };
-    // Each attempt waits half a second for its locks. Between two, those who queued behind it get their turn.
-    for (int attempts_left = 60;;) {
-        try {
-            parts_->pool.use(stop, attempt);
-            parts_->prepared = true;
-            return;
-        } catch (const postgres::LockUnavailable& error) {
-            if (--attempts_left > 0) continue;
-            throw StoreError{fmt::format(
-                "{}, in every attempt to migrate schema {}: end the transaction that holds a lock in it, and try again",
-                error.what(), parts_->options.schema)};
-        }
-    }
-}
+void PostgresBackend::prepare(const Stop& stop) { parts_->migrator.prepare(stop); }
 
 void PostgresBackend::listen(const std::function<void(Notification)>& announce, Logger& logger, const Stop& stop) {
-    parts_->doorbell.listen(announce, logger, stop);
+    parts_->listener.listen(announce, logger, stop);
 }
 
 Catalog PostgresBackend::read_catalog(const Stop& stop) {
-    const auto rows = parts_->catalog_rows(stop);
-    if (rows.size() == 0) throw StoreError{"PostgreSQL: the outbox's `state` table is empty: restore its row"};
-    Catalog catalog;
-    for (int i = 0; i < rows.size(); ++i) {
-        auto row = rows[i];
-        catalog.revision = row.number();
-        catalog.timeline = row.number();
-        catalog.overdue = Duration{row.number()};
-        catalog.retentions = {.log = retention_of(row), .inbox = retention_of(row), .dead_letters = retention_of(row)};
-        catalog.last_removal = Timestamp{Duration{row.number()}};
-        if (row.next_is_null()) break;
-        catalog.readers.push_back({.reader = {row.number(), row.text(), row.number<int>(), row.number<int>(),
-                                              row.number<int>(), row.text(), lines(row.bytes()), lines(row.bytes())},
-                                   .cursor = cursor_of(row),
-                                   .owner = row.text(),
-                                   .candidates = lines(row.bytes()),
-                                   .parked = spi::decode_parked(row.bytes()),
-                                   .held_lanes = row.number<std::size_t>(),
-                                   .dead = row.number<std::size_t>(),
-                                   .paused = row.flag(),
-                                   .trouble = row.text()});
-    }
-    return catalog;
+    return postgres::catalog_of(parts_->migrator.with_current_schema(
+        stop, [&] { return parts_->run_for_heartbeat(sql::catalog, {count_limit}, stop); }));
 }
 
 bool PostgresBackend::swap_readers(const Catalog& seen, std::span<const NewReader> add,
@@ -194,14 +102,14 @@ std::vector<Lease> PostgresBackend::renew_leases(const Claim& claim, const Stop&
             {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for), Value::array(claim.hold),
              Value::array(claim.troubles | std::views::keys), Value::array(claim.troubles | std::views::values)},
             stop)
-        .map([](Row& row) { return Lease{row.number(), row.number(), row.number()}; });
+        .map(postgres::lease_of);
 }
 
 std::optional<Loaded> PostgresBackend::load(const Lease& lease, const Stop& stop) {
     const auto rows = parts_->run(sql::load, {lease.reader, lease.epoch, lease.timeline}, stop);
     if (rows.size() == 0) return std::nullopt;
     auto row = rows[0];
-    return Loaded{{lease, row.number()}, {cursor_of(row), spi::decode_parked(row.bytes()), row.text()}};
+    return Loaded{.fence = {.lease = lease, .serial = row.number()}, .checkpoint = postgres::checkpoint_of(row)};
 }
 
 bool PostgresBackend::commit(const Fence& fence, const Change& change, const Stop& stop) {
@@ -220,70 +128,14 @@ bool PostgresBackend::commit(const Fence& fence, const Change& change, const Sto
 }
 
 Page PostgresBackend::read(const Cursor& cursor, const Budget& budget, const Stop& stop) {
-    auto& parts = *parts_;
-    // A page travels as one row, and PostgreSQL limits the size of that.
-    const Budget capped{budget.messages, std::min(budget.bytes, std::size_t{64} << 20U)};
-    const auto share = capped.bytes / budget.messages;
-    for (bool measure = false;;) {
-        const auto proof = parts.prover.before_read(cursor.open, stop);
-        const auto wanted = cursor.remaining() - *proof.dormant;
-        const bool hopeful = !std::exchange(measure, false) && budget.bodies && parts.rows_are_small;
-        const std::size_t size_limit = hopeful ? share : std::numeric_limits<std::uint32_t>::max();
-        const auto results = parts.run_all(
-            stop,
-            parts.query(hopeful ? parts.hopeful_read : parts.measured_read,
-                        {budget.messages, capped.bytes, budget.bodies, Value::array(wanted, &Range::first),
-                         Value::array(wanted, &Range::last), size_limit}),
-            parts.query(sql::after_read, {Value::array(proof.sleepers)}));
-        auto after = results[1].only();
-        Page page{.memory = results[0].result, .timeline = after.number(), .read_at = after.time()};
-        const Position passed = std::max(after.number(), cursor.high_water);
-        const Position last_issued = after.number();
-        const std::chrono::milliseconds flag_left{std::clamp<std::int64_t>(after.number(), 0, 60'000)};
-        if (!after.flag() || page.timeline != proof.timeline) {
-            parts.prover.outdated(proof, page.timeline);
-            continue;
-        }
-        auto entries = postgres::unpack(results[0], size_limit);
-        measure = !entries;
-        if (!entries) continue;
-        page.entries = std::move(*entries);
-        // A cursor that passed a row ahead of the sequence would be past what writers take next.
-        if (budget.bodies && !page.entries.empty() && page.entries.back().position > last_issued) {
-            parts.repair_sequence(stop);
-            continue;
-        }
-        if (budget.bodies && !page.entries.empty()) {
-            const auto small = [&](const Entry& entry) { return postgres::packed_size(entry) <= share; };
-            parts.rows_are_small = std::ranges::all_of(page.entries, small);
-        }
-        if (!std::ranges::is_sorted(page.entries, {}, &Entry::position)) {
-            throw StoreError{"PostgreSQL returned the log out of order"};
-        }
-        spi::cut_to_budget(page, capped);
-        const auto absent = page.absent(cursor) - *proof.dormant;
-        page.empty = absent.up_to(proof.settled);
-        parts.prover.found_absent(proof, absent);
-        if (budget.bodies && !page.truncated) {
-            // Writers fail until this is mended, so it cannot wait for the repair tick.
-            if (last_issued < passed) parts.repair_sequence(stop);
-            page.look_again = parts.doorbell.after_read(page.entries.size(), flag_left, stop);
-        }
-        return page;
-    }
+    return parts_->log.read(cursor, budget, stop);
 }
 
 HeldSummary PostgresBackend::summarize_held(ReaderId reader, std::size_t lane_limit, const Stop& stop) {
     const auto results = parts_->run_all(
         stop, parts_->query(sql::held_topics, {reader}),
         parts_->query("SELECT lane FROM @schema@.lanes WHERE reader = $1 LIMIT $2", {reader, lane_limit + 1}));
-    HeldSummary summary{.topics = results[0].map([](Row& row) {
-        HeldTopic topic{row.text()};
-        if (row.next_is_null()) return topic;
-        const auto due_at = row.time();
-        topic.due_in = due_at - row.time();
-        return topic;
-    })};
+    HeldSummary summary{.topics = results[0].map(postgres::held_topic_of)};
     if (std::cmp_less_equal(results[1].size(), lane_limit)) {
         summary.lanes = results[1].map([](Row& row) { return row.number(); });
     }
@@ -298,23 +150,23 @@ std::vector<LaneId> PostgresBackend::find_held_lanes(ReaderId reader, std::span<
 }
 
 HeldPage PostgresBackend::read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
-    return held_page(parts_->run(held_page_of(sql::due_rows),
-                                 {budget.messages, budget.bytes, budget.bodies, reader, std::string{topic}}, stop),
-                     budget);
+    return held_page_of(parts_->run(held_page_sql(sql::due_rows),
+                                    {budget.messages, budget.bytes, budget.bodies, reader, std::string{topic}}, stop),
+                        budget);
 }
 
 HeldPage PostgresBackend::read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
-    return held_page(
-        parts_->run(held_page_of(sql::dead_rows), {budget.messages, budget.bytes, budget.bodies, reader, after}, stop),
+    return held_page_of(
+        parts_->run(held_page_sql(sql::dead_rows), {budget.messages, budget.bytes, budget.bodies, reader, after}, stop),
         budget);
 }
 
 HeldPage PostgresBackend::read_held(ReaderId reader, std::optional<Release> after, const Budget& budget,
                                     const Stop& stop) {
     const auto [position, lane] = after.value_or(Release{0, std::numeric_limits<LaneId>::min()});
-    return held_page(parts_->run(held_page_of(sql::queued_rows),
-                                 {budget.messages, budget.bytes, budget.bodies, reader, lane, position}, stop),
-                     budget);
+    return held_page_of(parts_->run(held_page_sql(sql::queued_rows),
+                                    {budget.messages, budget.bytes, budget.bodies, reader, lane, position}, stop),
+                        budget);
 }
 
 std::size_t PostgresBackend::resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
@@ -327,8 +179,9 @@ std::size_t PostgresBackend::resolve(ReaderId reader, std::span<const Position> 
 Promotion PostgresBackend::promote(const Budget& budget, const Stop& stop) {
     const auto rows = parts_->run("SELECT * FROM @schema@.promote($1, $2)", {budget.messages, budget.bytes}, stop);
     auto row = rows.only();
-    return {row.number<std::size_t>(), std::min(Duration{row.number()}, parts_->doorbell.longest_silence()),
-            lines(row.bytes())};
+    return {.moved = row.number<std::size_t>(),
+            .look_again = std::min(Duration{row.number()}, parts_->pacer.longest_silence()),
+            .deadline_topics = postgres::lines_of(row.bytes())};
 }
 
 Page PostgresBackend::read_scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) {
@@ -337,11 +190,11 @@ Page PostgresBackend::read_scheduled(const ScheduledQuery& query, const Budget& 
             ? parts_->run(
                   "SELECT turn, id, due_at, topic, key, payload, headers FROM @schema@.scheduled WHERE id = $1::uuid",
                   {query.id->text()}, stop)
-            : parts_->run(page_of(sql::scheduled_rows),
+            : parts_->run(postgres::page_sql(sql::scheduled_rows),
                           {budget.messages, budget.bytes, budget.bodies, query.after_due.time_since_epoch().count(),
                            query.after_position},
                           stop);
-    Page page{rows.map([](Row& row) { return entry_of(row); }), rows.result};
+    Page page{.entries = rows.map(postgres::entry_of), .memory = rows.result};
     spi::cut_to_budget(page, budget);
     return page;
 }
@@ -353,11 +206,7 @@ std::size_t PostgresBackend::unschedule(std::span<const Uuid> ids, const Stop& s
 }
 
 StoreStats PostgresBackend::read_stats(const Stop& stop) {
-    const auto rows = parts_->run(sql::stats, {count_limit}, stop);
-    auto row = rows.only();
-    StoreStats stats{row.time(), row.number(), row.number<std::uint64_t>(), row.number<std::size_t>()};
-    if (!row.next_is_null()) stats.inbox_horizon = row.time();
-    return stats;
+    return postgres::stats_of(parts_->run(sql::stats, {count_limit}, stop).only());
 }
 
 std::size_t PostgresBackend::expire_inbox(Timestamp before, std::size_t limit, const Stop& stop) {
@@ -369,13 +218,14 @@ std::size_t PostgresBackend::expire_inbox(Timestamp before, std::size_t limit, c
 std::vector<Finding> PostgresBackend::examine(const Stop& stop) {
     const auto& options = parts_->options;
     auto findings = parts_->run(sql::examine, {options.long_transaction.count()}, stop).map([](Row& row) {
-        return Finding{row.text(), row.text(), row.flag()};
+        return Finding{.check = row.text(), .text = row.text(), .certain = row.flag()};
     });
     const bool pooled =
         parts_->pool.use(stop, [](const postgres::Connection& connection) { return connection.pooled(); });
     if (pooled && options.listen && options.listen_url.empty()) {
         findings.push_back(
-            {"pooler", "url goes through a pooler, so relays poll: set listen_url to a direct connection"});
+            {.check = "pooler",
+             .text = "url goes through a pooler, so relays poll: set listen_url to a direct connection"});
     }
     return findings;
 }
@@ -383,11 +233,13 @@ std::vector<Finding> PostgresBackend::examine(const Stop& stop) {
 std::size_t PostgresBackend::erase(const Catalog& seen, const Ranges& positions, const Stop& stop) {
     const std::vector<Value> values{seen.revision, seen.timeline, Value::array(positions, &Range::first),
                                     Value::array(positions, &Range::last)};
-    std::size_t most = 0;
-    for (const auto [first, last] : positions) most += static_cast<std::size_t>(last - first + 1);
     std::size_t total = 0;
-    for (std::size_t count = 1; count > 0 && total < most; total += count)
-        count = parts_->run(sql::erase, values, stop).affected();
+    // One statement deletes a limited number of bytes.
+    for (const auto most = positions.count(); std::cmp_less(total, most);) {
+        const auto erased = parts_->run(sql::erase, values, stop).affected();
+        if (erased == 0) break;
+        total += erased;
+    }
     return total;
 }
 
@@ -396,7 +248,7 @@ std::size_t PostgresBackend::expire(std::size_t limit, const Stop& stop) {
 }
 
 std::size_t PostgresBackend::repair(const Stop& stop) {
-    std::size_t mended = parts_->repair_sequence(stop) ? 1 : 0;
+    std::size_t repaired = parts_->repair_sequence(stop) ? 1 : 0;
     for (const auto& state : read_catalog(stop).readers) {
         for (LaneId after = std::numeric_limits<LaneId>::min();;) {
             const auto rows =
@@ -404,19 +256,21 @@ std::size_t PostgresBackend::repair(const Stop& stop) {
             auto row = rows.only();
             if (row.next_is_null()) break;
             after = row.number();
-            mended += row.number<std::size_t>();
+            repaired += row.number<std::size_t>();
         }
     }
-    return mended;
+    return repaired;
 }
 
 std::vector<Finding> PostgresBackend::check_durability(const Stop& stop) {
-    return parts_->run(sql::durability, {}, stop).map([](Row& row) { return Finding{row.text(), row.text()}; });
+    return parts_->run(sql::durability, {}, stop).map([](Row& row) {
+        return Finding{.check = row.text(), .text = row.text()};
+    });
 }
 
 std::vector<std::string> PostgresBackend::list_troubles() const {
-    auto all = parts_->prover.troubles();
-    if (const auto trouble = parts_->doorbell.trouble(); !trouble.empty()) all.push_back("listener: " + trouble);
+    auto all = parts_->gaps.list_troubles();
+    if (const auto trouble = parts_->listener.trouble(); !trouble.empty()) all.push_back("listener: " + trouble);
     return all;
 }
 

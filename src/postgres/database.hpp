@@ -6,6 +6,7 @@
 #include <outbox/spi/pool.hpp>
 #include <outbox/util/require.hpp>
 
+#include <array>
 #include <utility>
 
 namespace outbox::postgres {
@@ -16,9 +17,9 @@ public:
     explicit Database(PostgresOptions chosen)
         : options{std::move(chosen)},
           schema{options.schema},
-          address_{options.url, "url"},
           pool{options.pool_size, connector()},
-          heartbeat_pool{1, connector()} {
+          address_{options.url, "url"},
+          heartbeat_pool_{1, connector()} {
         util::require(options.pool_size >= 1, "pool_size", "must be at least 1");
         util::require(options.listen || options.listen_url.empty(), "listen_url", "has no use while listen is off");
         util::require_duration(options.fallback_poll, "fallback_poll");
@@ -32,7 +33,7 @@ public:
         return {schema.render(sql), std::move(values)};
     }
 
-    /// One transaction on a pooled connection.
+    /// Runs the queries as one transaction, on a connection from the pool.
     template <std::same_as<Query>... Queries>
     std::vector<Rows> run_all(const std::stop_token& stop, Queries... queries) {
         const std::array all{std::move(queries)...};
@@ -43,8 +44,20 @@ public:
         return run_all(stop, query(sql, std::move(values))).front();
     }
 
+    /// Like `run`, on the connection that is kept for heartbeats.
+    Rows run_for_heartbeat(std::string_view sql, std::vector<Value> values, const std::stop_token& stop) {
+        const std::array queries{query(sql, std::move(values))};
+        return heartbeat_pool_.use(stop, [&](Connection& connection) { return connection.run(queries, stop).front(); });
+    }
+
+    /// Advances the sequence if it is behind the log or a cursor. False if it was not behind.
+    bool repair_sequence(const std::stop_token& stop) {
+        return run("SELECT @schema@.repair_sequence()", {}, stop).only().flag();
+    }
+
     const PostgresOptions options;
     const Schema schema;
+    spi::Pool<Connection> pool;
 
 private:
     spi::Pool<Connection>::Connect connector() {
@@ -52,11 +65,8 @@ private:
     }
 
     Address address_;
-
-public:
-    spi::Pool<Connection> pool;
-    /// Apart, so that busy relays cannot cost themselves their leases.
-    spi::Pool<Connection> heartbeat_pool;
+    /// Separate, so that relays that keep every other connection busy do not lose their leases.
+    spi::Pool<Connection> heartbeat_pool_;
 };
 
 }  // namespace outbox::postgres

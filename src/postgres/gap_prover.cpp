@@ -1,112 +1,110 @@
 #include "gap_prover.hpp"
 
-#include "embedded_sql.hpp"
-
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace outbox::postgres {
 namespace {
 
-using std::chrono::steady_clock;
-
-/// Reading `pg_locks` briefly stops every other locker.
+/// Samples are rationed, because reading `pg_locks` briefly stops every transaction that wants a lock.
 constexpr std::chrono::milliseconds sample_interval{50};
-constexpr std::chrono::milliseconds sleeper_age{200};
+constexpr std::chrono::milliseconds long_lived_after{200};
+/// Sampling stops when no gap is open, so an old sample says nothing about the present.
+constexpr std::chrono::seconds sample_life{5};
+
+/// A restart gives each prepared transaction a new virtual id of this form.
+bool was_recovered(const GapProver::Writer& writer) { return writer.virtual_id.starts_with("-1/"); }
 
 }  // namespace
 
-GapProver::Proof GapProver::before_read(const Ranges& open, const std::stop_token& stop) {
-    std::unique_lock lock{mutex_};
-    if (!open.empty() && std::prev(open.end())->last > proof_.settled &&
-        steady_clock::now() >= sampled_at_ + sample_interval) {
-        lock.unlock();
-        if (const std::unique_lock sampling{sampling_, std::try_to_lock}) sample(stop);
-        lock.lock();
-    }
-    return proof_;
+bool GapProver::wants_sample(const Ranges& open, Cutoff now) const {
+    return !open.empty() && std::prev(open.end())->last > proof_.settled && now >= sampled_at_ + sample_interval;
 }
 
-void GapProver::sample(const std::stop_token& stop) {
-    std::vector<std::string> old;
-    std::unique_lock lock{mutex_};
-    for (const auto& [name, writer] : writers_) {
-        if (steady_clock::now() >= writer.first_seen + sleeper_age) old.push_back(name);
+std::vector<std::string> GapProver::long_lived_writers(Cutoff now) const {
+    std::vector<std::string> virtual_ids;
+    for (const auto& [virtual_id, writer] : writers_) {
+        if (now >= writer.first_seen + long_lived_after) virtual_ids.push_back(virtual_id);
     }
-    lock.unlock();
-    // The mark must be durable: after a crash, positions above what is durable are issued again.
-    const auto results = database_.run_all(stop, database_.query("SELECT @schema@.timeline(), @schema@.raise_passed()"),
-                                           database_.query(sql::writers, {Value::array(old)}),
-                                           database_.query("SELECT @schema@.make_durable()"));
-    auto marks = results[0].only();
-    const Timeline timeline = marks.number();
+    return virtual_ids;
+}
 
-    lock.lock();
-    sampled_at_ = steady_clock::now();
-    if (timeline != proof_.timeline) {
-        proof_ = {.timeline = timeline};
-        mark_ = 0;
-        writers_.clear();
-    }
-    const Position previous_mark = std::exchange(mark_, marks.number());
-    Position settled = mark_;
-    Position quiet = mark_;
-    std::vector<std::int64_t> sleepers;
-    const auto earlier = std::exchange(writers_, {});
-    for (int i = 0; i < results[1].size(); ++i) {
-        auto row = results[1][i];
-        const auto name = row.text();
-        // A restart renames a prepared transaction, so it may be any writer that we saw before.
-        Writer writer{name.starts_with("-1/") ? 0 : previous_mark, sampled_at_};
-        if (const auto known = earlier.find(name); known != earlier.end()) writer = known->second;
-        writer.pid = row.number();
-        writers_.emplace(name, writer);
-        settled = std::min(settled, writer.mark);
-        if (row.next_is_null()) {
-            quiet = std::min(quiet, writer.mark);
+void GapProver::add_sample(const Sample& sample, Cutoff now) {
+    if (sample.timeline != proof_.timeline) start_timeline(sample.timeline);
+    track_writers(sample, now);
+    last_mark_ = sample.mark;
+    sampled_at_ = now;
+
+    Position settled = sample.mark;
+    Position only_idle_up_to = sample.mark;
+    std::vector<std::int64_t> idle_writers;
+    for (const auto& writer : sample.writers) {
+        const Position owns_above = writers_.at(writer.virtual_id).owns_above;
+        settled = std::min(settled, owns_above);
+        if (writer.transaction_id) {
+            idle_writers.push_back(*writer.transaction_id);
         } else {
-            sleepers.push_back(row.number());
+            only_idle_up_to = std::min(only_idle_up_to, owns_above);
         }
     }
-    std::ranges::sort(sleepers);
-    if (sleepers != proof_.sleepers) proof_.dormant = std::make_shared<const Ranges>();
+    std::ranges::sort(idle_writers);
+    if (idle_writers != proof_.idle_writers) proof_.dormant = std::make_shared<const Ranges>();
     proof_.settled = std::max(proof_.settled, settled);
-    proof_.quiet = sleepers.empty() ? 0 : quiet;
-    proof_.sleepers = std::move(sleepers);
+    proof_.only_idle_up_to = idle_writers.empty() ? 0 : only_idle_up_to;
+    proof_.idle_writers = std::move(idle_writers);
 }
 
-void GapProver::found_absent(const Proof& proof, const Ranges& absent) {
-    const auto fresh = absent.up_to(proof.quiet) - Ranges{{1, proof.settled}};
-    const std::scoped_lock lock{mutex_};
-    if (fresh.empty() || proof.timeline != proof_.timeline || proof.sleepers != proof_.sleepers) return;
-    proof_.dormant = std::make_shared<const Ranges>(*proof_.dormant | fresh);
+void GapProver::on_absent(const Proof& used, const Ranges& absent) {
+    const auto newly_dormant = absent.up_to(used.only_idle_up_to) - Ranges{{1, used.settled}};
+    if (newly_dormant.empty() || !is_current(used)) return;
+    proof_.dormant = std::make_shared<const Ranges>(*proof_.dormant | newly_dormant);
 }
 
-void GapProver::outdated(const Proof& proof, Timeline timeline) {
-    const std::scoped_lock lock{mutex_};
-    if (proof.timeline != proof_.timeline || proof.sleepers != proof_.sleepers) return;
-    proof_ = {.timeline = timeline, .settled = timeline == proof.timeline ? proof_.settled : 0};
-    if (timeline == proof.timeline) return;
-    mark_ = 0;
-    writers_.clear();
+void GapProver::on_outdated(const Proof& used, Timeline found) {
+    if (!is_current(used)) return;
+    if (found == used.timeline) {
+        proof_ = {.timeline = found, .settled = proof_.settled};
+    } else {
+        start_timeline(found);
+    }
 }
 
-std::vector<std::string> GapProver::troubles() const {
-    const std::scoped_lock lock{mutex_};
-    std::vector<std::string> found;
-    // With no gaps to close, sampling stops, and the last sample says nothing about the present.
-    if (steady_clock::now() > sampled_at_ + std::chrono::seconds{5}) return found;
-    for (const auto& [name, writer] : writers_) {
+std::vector<std::string> GapProver::list_troubles(Duration long_transaction, Cutoff now) const {
+    std::vector<std::string> troubles;
+    if (now > sampled_at_ + sample_life) return troubles;
+    for (const auto& [virtual_id, writer] : writers_) {
         const auto age = sampled_at_ - writer.first_seen;
-        if (age < database_.options.long_transaction) continue;
-        found.push_back(fmt::format(
+        if (age < long_transaction) continue;
+        troubles.push_back(fmt::format(
             "{} enqueued and has been open for {} s, which keeps later gaps open: commit it or roll it back",
             writer.pid == 0 ? "a prepared transaction"
                             : fmt::format("the transaction of PostgreSQL process {}", writer.pid),
             age / std::chrono::seconds{1}));
     }
-    return found;
+    return troubles;
+}
+
+void GapProver::start_timeline(Timeline timeline) {
+    proof_ = {.timeline = timeline};
+    last_mark_ = 0;
+    writers_.clear();
+}
+
+void GapProver::track_writers(const Sample& sample, Cutoff now) {
+    const auto earlier = std::exchange(writers_, {});
+    for (const auto& writer : sample.writers) {
+        // A recovered transaction may be any writer from before the restart, so it may own any position.
+        KnownWriter known{.owns_above = was_recovered(writer) ? 0 : last_mark_, .first_seen = now};
+        if (const auto found = earlier.find(writer.virtual_id); found != earlier.end()) known = found->second;
+        known.pid = writer.pid;
+        writers_.emplace(writer.virtual_id, known);
+    }
+}
+
+bool GapProver::is_current(const Proof& used) const {
+    return used.timeline == proof_.timeline && used.idle_writers == proof_.idle_writers;
 }
 
 }  // namespace outbox::postgres

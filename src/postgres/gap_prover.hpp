@@ -1,71 +1,95 @@
 #pragma once
 
-#include "database.hpp"
-
+#include <outbox/base/time.hpp>
 #include <outbox/spi/lease.hpp>
+#include <outbox/spi/ranges.hpp>
 
+#include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace outbox::postgres {
 
-/// Works out which absent positions will stay empty, from who holds the sequence's lock. Thread-safe.
+/// Works out which absent positions will stay empty, from samples of who holds the sequence's lock. It does no I/O,
+/// reads no clock, and is not thread-safe. `GapSampler` takes the samples.
 ///
-/// A sample bars writers from the positions issued so far, then notes those that hold the lock. A writer that was
-/// not in a sample can own only positions above that sample's mark. So a position is *settled* once it is
-/// at or below the mark that came before every writer still open: if a later read misses it, it is empty.
+/// A sample's *mark* is the highest position issued before the sample. A writer that is not in a sample can own only
+/// positions above that sample's mark. A position is *settled* once no open writer can own it. If a later read does
+/// not find a settled position, the position is empty for good.
 ///
-/// One idle writer would leave every later gap unsettled, to be probed by every read. So gaps that only
-/// long-lived writers can fill are *dormant*: reads skip them, and check instead that those writers are open.
+/// One idle writer would leave every later gap unsettled, and every read would probe those gaps. So a gap that only
+/// idle writers can fill is *dormant*: a read skips the gap, and checks instead that those writers are still open.
 class GapProver {
 public:
-    /// What was known before a read began.
+    /// A transaction that holds the sequence's lock.
+    struct Writer {
+        std::string virtual_id{};
+        /// Zero for a prepared transaction.
+        std::int64_t pid = 0;
+        /// Looked up only for the writers that `long_lived_writers` named. A writer that has one counts as idle.
+        std::optional<std::int64_t> transaction_id{};
+    };
+
+    struct Sample {
+        Timeline timeline = 0;
+        /// Taken before `writers`, and durable. From then on, no writer may take a position at or below the mark.
+        Position mark = 0;
+        std::vector<Writer> writers{};
+    };
+
+    /// What was known before a read began. It holds only if the read finds this timeline, and every idle writer open.
     struct Proof {
         Timeline timeline = 0;
+        /// Every position up to here is settled.
         Position settled = 0;
-        /// Up to here, only `sleepers` can fill a gap.
-        Position quiet = 0;
-        /// Transaction ids.
-        std::vector<std::int64_t> sleepers{};
+        /// Up to here, only `idle_writers` can fill a gap. Zero if there are none.
+        Position only_idle_up_to = 0;
+        /// Transaction ids, sorted.
+        std::vector<std::int64_t> idle_writers{};
         std::shared_ptr<const Ranges> dormant = std::make_shared<const Ranges>();
     };
 
-    explicit GapProver(Database& database) : database_{database} {}
+    [[nodiscard]] const Proof& proof() const { return proof_; }
 
-    /// Takes a new sample first, if that could close some of `open`.
-    Proof before_read(const Ranges& open, const std::stop_token& stop);
+    /// Whether a sample could settle more of the `open` gaps, and the last sample is old enough.
+    [[nodiscard]] bool wants_sample(const Ranges& open, Cutoff now) const;
 
-    /// The read that used `proof` found `absent` empty while the sleepers were still open.
-    void found_absent(const Proof& proof, const Ranges& absent);
+    /// The virtual ids of the writers whose transaction ids the next sample should look up.
+    [[nodiscard]] std::vector<std::string> long_lived_writers(Cutoff now) const;
 
-    /// The read that used `proof` found that a sleeper has ended, or another timeline.
-    void outdated(const Proof& proof, Timeline timeline);
+    /// Samples must be added in the order that they were taken.
+    void add_sample(const Sample& sample, Cutoff now);
 
-    /// Names the writers that have been open for longer than `long_transaction`.
-    [[nodiscard]] std::vector<std::string> troubles() const;
+    /// A read confirmed the proof that it `used`, and found no row at the `absent` positions.
+    void on_absent(const Proof& used, const Ranges& absent);
+
+    /// A read found that the proof it `used` no longer holds: an idle writer has ended, or the timeline has changed.
+    void on_outdated(const Proof& used, Timeline found);
+
+    /// Names the writers that have been open for `long_transaction` or longer.
+    [[nodiscard]] std::vector<std::string> list_troubles(Duration long_transaction, Cutoff now) const;
 
 private:
-    struct Writer {
-        /// It owns nothing at or below this.
-        Position mark = 0;
+    struct KnownWriter {
+        /// The writer owns only positions above this.
+        Position owns_above = 0;
         Cutoff first_seen{};
         std::int64_t pid = 0;
     };
 
-    void sample(const std::stop_token& stop);
+    void start_timeline(Timeline timeline);
+    void track_writers(const Sample& sample, Cutoff now);
+    /// Whether `used` has the same timeline and idle writers as the present proof.
+    [[nodiscard]] bool is_current(const Proof& used) const;
 
-    Database& database_;
-    /// Samples must be applied in the order taken.
-    std::mutex sampling_;
-    mutable std::mutex mutex_;
     Proof proof_;
-    Position mark_ = 0;
+    Position last_mark_ = 0;
     Cutoff sampled_at_{};
-    /// By virtual transaction id.
-    std::map<std::string, Writer> writers_;
+    /// By virtual id.
+    std::map<std::string, KnownWriter> writers_;
 };
 
 }  // namespace outbox::postgres

@@ -17,36 +17,46 @@ Uuid id_of(std::string_view bytes) {
     return id;
 }
 
+/// `size` is one more than the value's length, or 0 for NULL.
 std::optional<std::string_view> take_value(util::ByteReader& column, std::uint32_t size) {
     return size == 0 ? std::nullopt : std::optional{column.take(size - 1)};
 }
 
 }  // namespace
 
-std::string page_of(std::string_view rows, std::string_view extra_columns) {
+std::string page_sql(std::string_view rows, std::string_view extra_columns) {
     return replace_all(replace_all(std::string{sql::page}, "@rows@", rows), "@columns@", extra_columns);
 }
 
-std::string held_page_of(std::string_view rows) {
-    return page_of(rows,
-                   ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at, due_at, "
-                   "(SELECT @schema@.make_durable())");
+std::string held_page_sql(std::string_view rows) {
+    return page_sql(rows,
+                    ", lane, attempts::bigint, due_at <= now(), reason, first_failed_at, last_failed_at, due_at, "
+                    "(SELECT @schema@.make_durable())");
 }
 
-std::string packed(std::string_view rows) { return replace_all(std::string{sql::packed}, "@rows@", rows); }
+std::string packed_sql(std::string_view rows) { return replace_all(std::string{sql::packed}, "@rows@", rows); }
 
 Entry entry_of(Row& row) {
-    return {row.number(),      id_of(row.bytes()), row.time(), row.bytes(),
-            row.maybe_bytes(), row.maybe_bytes(),  row.bytes()};
+    return {.position = row.number(),
+            .id = id_of(row.bytes()),
+            .enqueued_at = row.time(),
+            .topic = row.bytes(),
+            .key = row.maybe_bytes(),
+            .payload = row.maybe_bytes(),
+            .headers = row.bytes()};
 }
 
-HeldPage held_page(const Rows& rows, const Budget& budget) {
+HeldPage held_page_of(const Rows& rows, const Budget& budget) {
     HeldPage page{.memory = rows.result};
     page.entries = rows.map([&](Row& row) {
         auto entry = entry_of(row);
         entry.lane = row.number();
-        page.states.push_back({row.number<int>(), row.flag(), row.text(), row.time(), row.time()});
-        if (!row.next_is_null()) page.states.back().due_at = row.time();
+        page.states.push_back({.attempts = row.number<int>(),
+                               .due = row.flag(),
+                               .reason = row.text(),
+                               .first_failed_at = row.time(),
+                               .last_failed_at = row.time(),
+                               .due_at = row.maybe_time()});
         return entry;
     });
     spi::cut_to_budget(page, budget);
@@ -75,9 +85,13 @@ std::optional<std::vector<Entry>> unpack(const Rows& rows, std::size_t size_limi
         if (std::size_t{key_size} + payload_size + header_size > size_limit) return std::nullopt;
         const auto topic = topics.substr(0, topics.find('\0'));
         topics.remove_prefix(std::min(topic.size() + 1, topics.size()));
-        entries.push_back({positions.big_endian<Position>(), id_of(ids.take(16)),
-                           time_of(times.big_endian<std::int64_t>()), topic, take_value(keys, key_size),
-                           take_value(payloads, payload_size), take_value(headers, header_size).value_or("")});
+        entries.push_back({.position = positions.big_endian<Position>(),
+                           .id = id_of(ids.take(16)),
+                           .enqueued_at = time_of(times.big_endian<std::int64_t>()),
+                           .topic = topic,
+                           .key = take_value(keys, key_size),
+                           .payload = take_value(payloads, payload_size),
+                           .headers = take_value(headers, header_size).value_or("")});
     }
     return entries;
 }

@@ -15,18 +15,20 @@
 
 namespace outbox::postgres {
 
-/// Each of these wraps the statement `rows`.
-std::string page_of(std::string_view rows, std::string_view extra_columns = {});
-std::string held_page_of(std::string_view rows);
-std::string packed(std::string_view rows);
+/// Wraps the statement `rows` in one that stops at the budget.
+std::string page_sql(std::string_view rows, std::string_view extra_columns = {});
+/// The same for held messages, with the columns of their state.
+std::string held_page_sql(std::string_view rows);
+/// Wraps the statement `rows` in one that returns all of its rows as a single row.
+std::string packed_sql(std::string_view rows);
 
 Entry entry_of(Row& row);
-HeldPage held_page(const Rows& rows, const Budget& budget);
+HeldPage held_page_of(const Rows& rows, const Budget& budget);
 
-/// No less than the sum of the entry's sizes in a `packed` result.
+/// At least what `unpack` counts for the entry: there, the key, the payload and the headers each count one more.
 inline std::size_t packed_size(const Entry& entry) { return entry.size() + 3; }
 
-/// The entries of a `packed` result, or nothing if the sizes of one add up to more than `size_limit`.
+/// The entries in the result of `packed_sql`. Absent if any entry's sizes add up to more than `size_limit`.
 std::optional<std::vector<Entry>> unpack(const Rows& rows, std::size_t size_limit);
 
 }  // namespace outbox::postgres

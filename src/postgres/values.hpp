@@ -7,6 +7,7 @@
 
 #include <libpq-fe.h>
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -24,18 +25,29 @@ struct Bytes {
     std::string value;
 };
 
+/// The ids that PostgreSQL gives its built-in types.
+namespace type_id {
+inline constexpr Oid boolean = 16;
+inline constexpr Oid bytea = 17;
+inline constexpr Oid bigint = 20;
+inline constexpr Oid text = 25;
+inline constexpr Oid bytea_array = 1001;
+inline constexpr Oid text_array = 1009;
+inline constexpr Oid bigint_array = 1016;
+}  // namespace type_id
+
 /// One parameter. Every integer travels as `bigint`.
 struct Value {
     Oid type;
     std::string bytes;
 
-    Value(bool flag) : type{16}, bytes(1, flag ? '\1' : '\0') {}
-    Value(Bytes value) : type{17}, bytes{std::move(value.value)} {}
-    Value(std::string text) : type{25}, bytes{std::move(text)} {}
+    Value(bool flag) : type{type_id::boolean}, bytes(1, flag ? '\1' : '\0') {}
+    Value(Bytes value) : type{type_id::bytea}, bytes{std::move(value.value)} {}
+    Value(std::string text) : type{type_id::text}, bytes{std::move(text)} {}
     Value(const char* text) : Value{std::string{text}} {}
 
     template <std::integral Number>
-    Value(Number number) : type{20} {
+    Value(Number number) : type{type_id::bigint} {
         util::put_big_endian(bytes, static_cast<std::int64_t>(number));
     }
 
@@ -45,7 +57,9 @@ struct Value {
         using Element = std::remove_cvref_t<std::invoke_result_t<Project, std::ranges::range_reference_t<const Items>>>;
         const Oid element = Value{Element{}}.type;
         Value all{""};
-        all.type = element == 20 ? 1016 : element == 25 ? 1009 : 1001;
+        all.type = element == type_id::bigint ? type_id::bigint_array
+                   : element == type_id::text ? type_id::text_array
+                                              : type_id::bytea_array;
         // Dimensions, whether there are NULLs, the element type, the length and the first index.
         for (const auto word : {1U, 0U, element, static_cast<unsigned>(std::ranges::size(items)), 1U}) {
             util::put_big_endian(all.bytes, word);
@@ -65,7 +79,7 @@ inline Timestamp time_of(std::int64_t microseconds) {
     return epoch + Duration{std::clamp<std::int64_t>(microseconds, INT64_MIN / 2, INT64_MAX / 2)};
 }
 
-/// Reads a row's columns from left to right. NULL reads as zero or empty, except through `maybe_bytes`.
+/// Reads a row's columns from left to right. NULL reads as zero or empty, except through the `maybe_` calls.
 class Row {
 public:
     Row(const PGresult* result, int index) : result_{result}, index_{index} {}
@@ -75,12 +89,6 @@ public:
     std::string_view bytes() {
         const int column = column_++;
         return {PQgetvalue(result_, index_, column), static_cast<std::size_t>(PQgetlength(result_, index_, column))};
-    }
-
-    std::optional<std::string_view> maybe_bytes() {
-        const bool null = next_is_null();
-        const auto value = bytes();
-        return null ? std::nullopt : std::optional{value};
     }
 
     std::string text() { return std::string{bytes()}; }
@@ -99,7 +107,18 @@ public:
         return null ? Timestamp{} : at;
     }
 
+    std::optional<std::int64_t> maybe_number() { return unless_null(&Row::number<>); }
+    std::optional<Timestamp> maybe_time() { return unless_null(&Row::time); }
+    std::optional<std::string_view> maybe_bytes() { return unless_null(&Row::bytes); }
+
 private:
+    template <class Column>
+    std::optional<Column> unless_null(Column (Row::*read)()) {
+        const bool null = next_is_null();
+        const Column value = (this->*read)();
+        return null ? std::nullopt : std::optional{value};
+    }
+
     const PGresult* result_;
     int index_;
     int column_ = 0;
@@ -119,7 +138,7 @@ struct Rows {
         return (*this)[0];
     }
 
-    /// `convert(Row&)` of each row.
+    /// Returns the result of `convert(Row&)` for each row.
     template <class Convert>
     auto map(const Convert& convert) const {
         std::vector<std::invoke_result_t<Convert, Row&>> all;
