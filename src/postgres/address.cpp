@@ -23,7 +23,7 @@ void copy_options(const OptionList& options, Address::Settings& settings) {
     }
 }
 
-/// One for each host of the comma-separated lists. A single port is that of every host.
+/// One endpoint for each host in the comma-separated lists. A single port applies to every host.
 std::vector<Endpoint> listed_endpoints(Address::Settings settings) {
     std::vector<Endpoint> endpoints(1);
     for (const auto& [key, part] : endpoint_settings) {
@@ -39,7 +39,8 @@ std::vector<Endpoint> listed_endpoints(Address::Settings settings) {
     return endpoints;
 }
 
-/// One for each of its addresses. A Unix socket stays as it is, as does a name with none, for libpq to report.
+/// One endpoint for each IP address of the host. A Unix socket is returned unchanged. So is a name that does not
+/// resolve, which libpq then reports.
 std::vector<Endpoint> resolved(const Endpoint& endpoint) {
     const auto& name = endpoint.ip.empty() ? endpoint.host : endpoint.ip;
     addrinfo hints{};
@@ -52,13 +53,13 @@ std::vector<Endpoint> resolved(const Endpoint& endpoint) {
     for (const auto* found = first; found != nullptr; found = found->ai_next) {
         std::array<char, NI_MAXHOST> ip{};
         if (getnameinfo(found->ai_addr, found->ai_addrlen, ip.data(), ip.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
-            endpoints.push_back({endpoint.host, ip.data(), endpoint.port});
+            endpoints.push_back({.host = endpoint.host, .ip = ip.data(), .port = endpoint.port});
         }
     }
     return endpoints;
 }
 
-/// Where `endpoint` is among those that libpq reported, counting from 1, or 0.
+/// The place of `endpoint` among those that libpq reported, counting from 1. Zero if it is not among them.
 std::size_t place_among(const std::vector<Endpoint>& reported, const Endpoint& endpoint) {
     const auto found = std::ranges::find_if(reported, [&](const Endpoint& other) {
         const bool same_host = endpoint.ip.empty() ? endpoint.host == other.host : endpoint.ip == other.ip;
@@ -113,7 +114,7 @@ std::optional<Address::Settings> Address::ordered(Settings settings, const std::
 }
 
 Endpoint Address::note_silence(PGconn* connection) {
-    Endpoint endpoint{PQhost(connection), PQhostaddr(connection), PQport(connection)};
+    Endpoint endpoint{.host = PQhost(connection), .ip = PQhostaddr(connection), .port = PQport(connection)};
     const std::scoped_lock lock{mutex_};
     if (silent_.empty()) {
         Settings completed;

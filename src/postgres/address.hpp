@@ -32,8 +32,8 @@ public:
 
     [[nodiscard]] Settings settings(const CredentialProvider& credentials) const;
 
-    /// `settings` with the endpoints that were ever silent put last, and those in `left_out` removed. Absent if that
-    /// leaves none. Once an endpoint has been silent, this looks the host names up.
+    /// Returns `settings` with the endpoints that were ever silent put last, and those in `left_out` removed. Absent if
+    /// no endpoint is left. Once any endpoint has been silent, this call resolves the host names itself.
     [[nodiscard]] std::optional<Settings> ordered(Settings settings, const std::vector<Endpoint>& left_out) const;
 
     /// Notes and returns the endpoint on which an unfinished connection is waiting.
@@ -44,7 +44,7 @@ private:
     mutable std::mutex mutex_;
     /// The URL's hosts, as libpq completed them from the environment and the service file.
     std::vector<Endpoint> listed_;
-    /// The latest is last.
+    /// The endpoints that did not answer in time, with the most recent last.
     std::vector<Endpoint> silent_;
 };
 

@@ -22,7 +22,7 @@ template <class Failure = StoreError>
     throw Failure{"PostgreSQL: " + util::printable(text)};
 }
 
-/// Only the primary message: the detail of an error can quote a row.
+/// Throws with the error's primary message only, because the error's detail can quote a row.
 void check_result(const PGresult* result) {
     if (PQresultStatus(result) != PGRES_FATAL_ERROR) return;
     const char* primary = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
@@ -53,7 +53,8 @@ Connection::Connection(Address& address, const PostgresOptions& options, const s
     script("SELECT octet_length(repeat(repeat(' ', 4096), 1024))", stop);
 }
 
-/// libpq goes on to the next address when one refuses. Used without blocking, it would wait on a silent one for ever.
+/// libpq tries the next address when a server refuses. But in non-blocking mode, libpq would wait for ever on a server
+/// that stays silent, so this moves on after `connect_timeout`.
 void Connection::connect(Address& address, const PostgresOptions& options, const std::stop_token& stop) {
     std::vector<Endpoint> silent;
     const auto given = address.settings(options.credentials);
@@ -87,7 +88,7 @@ bool Connection::try_connect(const Address::Settings& settings, Cutoff deadline,
     return true;
 }
 
-/// A commit that waits for a synchronous standby heeds neither the statement timeout nor its client's going. Each one
+/// A commit that waits for a synchronous standby ignores both the statement timeout and a disconnect. Each such commit
 /// that we gave up on would keep a server process and its locks until the standby is back.
 void Connection::end_abandoned_commits(const std::stop_token& stop) {
     const auto finds = [&](std::string_view column) {
@@ -97,13 +98,13 @@ void Connection::end_abandoned_commits(const std::stop_token& stop) {
                                        {commit_, timeout_.count()}}};
         return run(queries, stop).back().size() > 0;
     };
-    // A server may refuse the function, so it is named only when there is something to end.
+    // The role may have no right to pg_terminate_backend, so that function is named only when it is needed.
     if (finds("pid")) finds("pg_terminate_backend(pid)");
 }
 
 std::vector<Rows> Connection::run(std::span<const Query> queries, const std::stop_token& stop) {
     check(PQenterPipelineMode(handle_.get()) == 1);
-    // Which of the results are the caller's, among those of preparing, beginning and committing.
+    // The indexes of the caller's results. The other results come from preparing, beginning and committing.
     std::vector<std::size_t> wanted;
     std::size_t sent = 0;
     const auto send_counted = [&](const Query& query) {
@@ -176,7 +177,7 @@ std::vector<Rows> Connection::receive(const std::stop_token& stop) {
             const std::shared_ptr<PGresult> result{PQgetResult(connection), PQclear};
             if (result) check_result(result.get());
             check(PQstatus(connection) == CONNECTION_OK);
-            if (standby_.missed()) fail(std::string{StandbyWatch::complaint});
+            if (standby_.take_cancelled_wait()) fail(std::string{StandbyWatch::error_text});
             if (pipelined ? result && PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC : !result) return results;
             if (result) results.push_back({result});
         }

@@ -41,14 +41,14 @@ public:
     using StoreError::StoreError;
 };
 
-/// A libpq connection whose every wait has a limit and ends on a stop request. Calls throw `StoreError`,
-/// after which it must be dropped.
+/// A libpq connection whose every wait has a limit and ends on a stop request. After a call has thrown
+/// `StoreError`, the connection must be dropped.
 class Connection {
 public:
     Connection(Address& address, const PostgresOptions& options, const std::stop_token& stop);
 
-    /// Runs the queries as one transaction, in one round trip. The server never waits for us in the middle
-    /// of it, so a frozen process holds no lock.
+    /// Runs the queries as one transaction, in one round trip. The server never waits for the client in the middle
+    /// of the transaction, so a frozen process holds no lock.
     std::vector<Rows> run(std::span<const Query> queries, const std::stop_token& stop);
 
     /// Runs statements without parameters, and returns the last result, as text. A transaction may stay open.
@@ -60,7 +60,7 @@ public:
     /// The payloads of the notifications that have come, waiting up to `deadline` for the first.
     std::vector<std::string> notifications(Cutoff deadline, const std::stop_token& stop);
 
-    /// An idle connection has nothing to say, unless it is being closed.
+    /// For an idle connection. Its socket is readable only if the server is closing it.
     [[nodiscard]] bool usable();
 
     /// Whether a pooler stands between us and the server.
@@ -77,7 +77,7 @@ private:
     void check(bool succeeded) const;
 
     Duration timeout_;
-    /// Its text tells our commits, and their timeout, from others on the server.
+    /// The COMMIT statement. A comment in it marks our commits, and their timeout, in `pg_stat_activity`.
     std::string commit_;
     spi::SocketWaiter waiter_;
     StandbyWatch standby_;

@@ -1,38 +1,35 @@
 #include "address.hpp"
-
-#include <fcntl.h>
-
-#include <sys/socket.h>
-
 #include "standby_watch.hpp"
 #include "user_side.hpp"
 
 #include <outbox/postgres/inbox.hpp>
+#include <outbox/postgres/schema_name.hpp>
 #include <outbox/spi/pool.hpp>
 #include <outbox/util/current_error.hpp>
 
+#include <spdlog/fmt/fmt.h>
 #include <pqxx/connection>
 #include <pqxx/except>
 #include <pqxx/nontransaction>
 #include <pqxx/transaction>
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/socket.h>
 
-#include <spdlog/fmt/fmt.h>
+#include <iomanip>
+#include <sstream>
 
 namespace outbox {
 namespace {
 
-constexpr std::string_view hear_warnings = "set_config('client_min_messages', 'warning', true)";
+/// A warning is the only sign that a commit did not reach a synchronous standby.
+constexpr std::string_view enable_warnings = "set_config('client_min_messages', 'warning', true)";
 
 std::string connection_string(const postgres::Address::Settings& settings) {
-    std::string text;
-    for (const auto& [key, value] : settings) {
-        text += key + "='";
-        for (const char c : value) (text += c == '\'' || c == '\\' ? "\\" : "") += c;
-        text += "' ";
-    }
-    return text;
+    std::ostringstream text;
+    for (const auto& [key, value] : settings) text << key << '=' << std::quoted(value, '\'') << ' ';
+    return text.str();
 }
 
 }  // namespace
@@ -49,12 +46,13 @@ struct PostgresInbox::Parts {
 
         void commit(pqxx::work& transaction) {
             transaction.commit();
-            if (standby.missed()) throw Unavailable{fmt::format("PostgreSQL: {}", postgres::StandbyWatch::complaint)};
+            if (standby.take_cancelled_wait())
+                throw Unavailable{fmt::format("PostgreSQL: {}", postgres::StandbyWatch::error_text)};
         }
 
-        /// An idle connection has nothing to say, unless it is being closed.
+        /// An idle socket is readable only if the server is closing it.
         [[nodiscard]] bool usable() const {
-            pollfd socket{connection.sock(), POLLIN, 0};
+            pollfd socket{.fd = connection.sock(), .events = POLLIN, .revents = 0};
             return poll(&socket, 1, 0) == 0;
         }
 
@@ -69,7 +67,7 @@ struct PostgresInbox::Parts {
     [[nodiscard]] std::unique_ptr<Link> connect() const {
         using std::chrono::ceil;
         auto settings = address.settings(options.credentials);
-        // A handler's statements may take as long as they like, but a server that is gone must not.
+        // A handler's statements may take as long as they like, so TCP has to notice a server that is gone.
         settings.try_emplace("connect_timeout",
                              std::to_string(ceil<std::chrono::seconds>(options.connect_timeout).count()));
         settings.try_emplace("tcp_user_timeout",
@@ -82,7 +80,7 @@ struct PostgresInbox::Parts {
     bool transact(Link& link, const std::string& name, const std::string& id,
                   const std::function<void(pqxx::dbtransaction&)>& effects) const {
         auto record = statements.receive(name, id);
-        // The server ends the transaction of a process that is frozen or gone, or its successor would wait behind it.
+        // The server must end the transaction of a frozen process, or the process that takes over would wait for it.
         record.sql += fmt::format(
             ", set_config('idle_in_transaction_session_timeout', '{}', true)",
             std::min<Duration>(options.long_transaction, std::chrono::hours{24}) / std::chrono::milliseconds{1});
@@ -93,11 +91,14 @@ struct PostgresInbox::Parts {
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
         }
-        if (!first) return await_standby(link, transaction), false;
+        if (!first) {
+            await_standby(link, transaction);
+            return false;
+        }
         try {
             effects(transaction);
-            // After an error that the handler swallowed, a commit would roll back and yet report success.
-            transaction.exec(fmt::format("SELECT {}", hear_warnings));
+            // This also fails if the handler swallowed an SQL error. A commit would roll back and report success.
+            transaction.exec(fmt::format("SELECT {}", enable_warnings));
             link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             // A data exception quotes the value even in its first line.
@@ -108,20 +109,20 @@ struct PostgresInbox::Parts {
         return true;
     }
 
-    /// The first one's commit may be visible without having reached a synchronous standby. Any later write waits for
-    /// that.
+    /// For a repeat. The first transaction's commit can be visible before it has reached a synchronous standby. The
+    /// commit of any later write waits until it has.
     void await_standby(Link& link, pqxx::work& transaction) const {
         try {
             transaction.exec(fmt::format(
                 "SELECT {}, setval('{}.checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''",
-                hear_warnings, detail::quoted_schema(options.schema)));
+                enable_warnings, postgres::quoted_schema(options.schema)));
             link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
         }
     }
 
-    /// The lines after the first can quote a row, and a reason is logged.
+    /// An error's first line. The other lines can quote a row, which must not reach the log.
     static std::string primary_message(const std::exception& error) {
         const std::string_view text = error.what();
         return util::printable(text.substr(0, text.find('\n')));
@@ -147,11 +148,11 @@ bool PostgresInbox::handle(const std::string& name, const std::string& id,
                            const std::function<void(pqxx::dbtransaction&)>& effects,
                            const std::stop_token& stop) const {
     std::exception_ptr failure;
-    bool outlasted = false;
+    bool took_too_long = false;
     bool first = false;
     try {
         first = parts_->pool.use(stop, [&](Parts::Link& link) {
-            // A copy, since libpq may close its own meanwhile and the number be used again.
+            // A stop shuts down a copy of the descriptor, because libpq may close its own and the number be reused.
             const std::unique_ptr<FILE, int (*)(FILE*)> copy{
                 fdopen(fcntl(link.connection.sock(), F_DUPFD_CLOEXEC, 0), "r"), fclose};
             const std::stop_callback interrupt{stop, [&] {
@@ -163,13 +164,13 @@ bool PostgresInbox::handle(const std::string& name, const std::string& id,
             } catch (...) {
                 failure = std::current_exception();
             }
-            outlasted = std::chrono::steady_clock::now() - started >= parts_->options.long_transaction;
-            // It is the handler's failure only if the connection still works.
+            took_too_long = std::chrono::steady_clock::now() - started >= parts_->options.long_transaction;
+            // The failure counts as the handler's only if the connection still works. Otherwise this throws.
             pqxx::nontransaction{link.connection}.exec("SELECT");
             return false;
         });
     } catch (const std::exception& error) {
-        if (outlasted)
+        if (took_too_long)
             throw StoreError{"PostgreSQL ended the handler's transaction, which lasted longer than long_transaction"};
         throw Unavailable{"PostgreSQL: " + Parts::primary_message(error)};
     }

@@ -48,7 +48,7 @@ std::string replace_all(std::string text, std::string_view placeholder, std::str
 }
 
 Schema::Schema(std::string_view name)
-    : name_{name}, quoted_{detail::quoted_schema(name)}, channel_{fmt::format("outbox_{}", util::stable_hash(name))} {}
+    : name_{name}, quoted_{quoted_schema(name)}, channel_{fmt::format("outbox_{}", util::stable_hash(name))} {}
 
 std::string Schema::render(std::string_view sql) const {
     return replace_all(replace_all(replace_all(std::string{sql}, "@schema@", quoted_), "@name@", name_), "@channel@",
@@ -81,7 +81,7 @@ void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_t
             "schema {} is at version {} of {} and migrate is off: run `outboxctl migrate`, or apply its SQL", name_,
             found, postgres_schema_version())};
     }
-    // Whoever gets the lock second finds the work done. The timeout frees it if this process freezes.
+    // A process that gets the lock second finds the work done. The timeout frees the lock if this process freezes.
     connection.script(render("BEGIN ISOLATION LEVEL READ COMMITTED;"
                              "SET LOCAL idle_in_transaction_session_timeout = '5s';"
                              "SELECT pg_advisory_xact_lock(hashtextextended('@channel@', 0))"),

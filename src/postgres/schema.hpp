@@ -10,7 +10,7 @@ namespace outbox::postgres {
 
 std::string replace_all(std::string text, std::string_view placeholder, std::string_view value);
 
-/// One outbox's place in a database.
+/// The database schema that holds one outbox.
 class Schema {
 public:
     /// Throws `ConfigError`.
@@ -20,10 +20,10 @@ public:
     [[nodiscard]] std::string render(std::string_view sql) const;
 
     /// Checks that this release may run on the schema, after migrating it if that is needed and `may_migrate`.
-    /// On a schema that is up to date it only reads.
+    /// If the schema is up to date, nothing is written.
     void prepare(Connection& connection, bool may_migrate, const std::stop_token& stop) const;
 
-    /// 0 if the schema is missing. Throws `ConfigError` if it needs a later release.
+    /// 0 if the schema is missing. Throws `ConfigError` if the schema needs a later release.
     [[nodiscard]] int version(Connection& connection, const std::stop_token& stop) const;
 
 private:

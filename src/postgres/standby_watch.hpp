@@ -7,37 +7,37 @@
 
 namespace outbox::postgres {
 
-/// Notices a commit whose wait for a synchronous standby was cancelled. The server reports that one as a success, with
-/// a warning, though a failover can still undo it.
+/// Notices a commit whose wait for a synchronous standby was cancelled. The server reports such a commit as a success,
+/// with a warning, though a failover can still undo the commit.
 class StandbyWatch {
 public:
-    static constexpr std::string_view complaint =
+    static constexpr std::string_view error_text =
         "a commit's wait for the synchronous standby was cancelled, so a failover could undo it";
 
     StandbyWatch() = default;
     StandbyWatch(const StandbyWatch&) = delete;
     StandbyWatch& operator=(const StandbyWatch&) = delete;
 
-    /// This object must outlive the connection. Its notices are dropped, unless a notice processor is set afterwards.
+    /// This object must outlive the connection. Notices are dropped, unless a notice processor is set afterwards.
     void watch(PGconn* connection) {
         PQsetNoticeProcessor(connection, [](void*, const char*) {}, nullptr);
-        pass_on_ = PQsetNoticeReceiver(connection, receive, this);
+        next_receiver_ = PQsetNoticeReceiver(connection, receive, this);
     }
 
-    /// Whether that has happened since the last call.
-    bool missed() { return std::exchange(missed_, false); }
+    /// Whether a commit's wait was cancelled since the last call.
+    bool take_cancelled_wait() { return std::exchange(wait_cancelled_, false); }
 
 private:
     static void receive(void* self, const PGresult* notice) {
         auto& watch = *static_cast<StandbyWatch*>(self);
         // The warning has no code of its own, and its text is translated.
         const char* function = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
-        if (function != nullptr && std::string_view{function} == "SyncRepWaitForLSN") watch.missed_ = true;
-        watch.pass_on_(nullptr, notice);
+        if (function != nullptr && std::string_view{function} == "SyncRepWaitForLSN") watch.wait_cancelled_ = true;
+        watch.next_receiver_(nullptr, notice);
     }
 
-    PQnoticeReceiver pass_on_ = nullptr;
-    bool missed_ = false;
+    PQnoticeReceiver next_receiver_ = nullptr;
+    bool wait_cancelled_ = false;
 };
 
 }  // namespace outbox::postgres

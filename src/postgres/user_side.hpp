@@ -8,7 +8,7 @@ class dbtransaction;
 
 namespace outbox::postgres {
 
-/// Runs it in a libpqxx transaction, and returns its first value as text.
+/// Runs the statement in a libpqxx transaction, and returns the result's first value as text.
 std::string execute(pqxx::dbtransaction& transaction, const PostgresStatement& statement);
 
 }  // namespace outbox::postgres

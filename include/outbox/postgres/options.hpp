@@ -14,9 +14,9 @@ struct PostgresOptions {
     std::string schema = "outbox";
     /// Overrides the user and password of both URLs.
     CredentialProvider credentials{};
-    /// If false, a schema that is missing or behind fails the start.
+    /// If false, the start fails when the schema is missing or out of date.
     bool migrate = true;
-    /// Whether to ask writers for a `NOTIFY` when idle. If false, relays poll at `fallback_poll`.
+    /// Whether an idle relay asks writers for a `NOTIFY`. If false, relays poll at `fallback_poll`.
     bool listen = true;
     /// A direct connection for `LISTEN`, where `url` goes through a pooler.
     std::string listen_url{};
@@ -25,7 +25,7 @@ struct PostgresOptions {
     /// The most connections for reading and writing. The heartbeat and the listener each have one more.
     std::size_t pool_size = 4;
     Duration connect_timeout = std::chrono::seconds{5};
-    /// How long a statement may run, and the server stay silent, before the connection is given up.
+    /// A connection is dropped when a statement runs, or the server stays silent, for this long.
     Duration timeout = std::chrono::seconds{10};
     /// Health names a transaction that has enqueued and then stayed open for this long.
     Duration long_transaction = std::chrono::seconds{30};

@@ -21,7 +21,7 @@ WITH keys AS (
         WHERE coalesce(bytes_before, 0) < 256000000))
     RETURNING 1
 ), lanes AS (
-    -- These are how a removed reader is found, so they go last.
+    -- A removed reader is found through its lanes, so the lanes are deleted last.
     DELETE FROM @schema@.lanes WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM @schema@.lanes WHERE reader = (SELECT reader FROM removed)
                AND NOT EXISTS (SELECT FROM @schema@.held WHERE reader = (SELECT reader FROM removed))

@@ -1,4 +1,4 @@
--- Deletes up to $2 entries from before $1, and notes how far that has come.
+-- Deletes up to $2 entries from before $1, and records the time of the newest deleted entry.
 WITH gone AS (
     DELETE FROM @schema@.inbox WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM @schema@.inbox WHERE handled_at < 'epoch'::timestamptz + $1 * interval '1 microsecond'
