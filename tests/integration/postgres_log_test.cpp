@@ -23,9 +23,16 @@ struct Follower {
         }
     }
 
-    /// Long enough for any proof, right or wrong, to be made.
-    void linger() {
-        eventually([&] { return read(), false; }, 700ms);
+    /// Reads on while the backend samples the writers often enough to call one idle, and to act on that. So any proof,
+    /// right or wrong, has been made. False if sampling stops, as it does when no gap is open.
+    [[nodiscard]] bool outlasts_proofs(const PostgresStore& store) {
+        auto sql = store.session();
+        for (int samples = 0; samples < 14; ++samples) {
+            // Only a sample raises `passed` over a position that no cursor has reached.
+            const auto is_passed = "SELECT last_value >= " + sql("SELECT nextval('@.positions')") + " FROM @.passed";
+            if (!eventually([&] { return read(), sql(is_passed) == "t"; })) return false;
+        }
+        return true;
     }
 
     bool settles() {
@@ -103,7 +110,7 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a position taken before the log 
     Follower follower{store.connect()};
     const auto position = one("BEGIN; SELECT nextval('@.positions')");
     two.enqueue("t", "k", "later");
-    follower.linger();
+    REQUIRE(follower.outlasts_proofs(store));
     one("INSERT INTO @.log (position, id, topic, payload) VALUES (" + position +
         ", gen_random_uuid(), 't', 'early'); COMMIT");
     CHECK(follower.settles());
@@ -116,10 +123,10 @@ TEST_CASE("postgres: a prepared transaction keeps its gap open, also across a re
     Follower follower{store.connect()};
     store.sql("BEGIN; SELECT @.enqueue_text('t', 'k', 'prepared', notify => false); PREPARE TRANSACTION 'p'");
     store.session().enqueue("t", "other", "later");
-    follower.linger();
+    REQUIRE(follower.outlasts_proofs(store));
     server.crash();
     server.start();
-    follower.linger();
+    REQUIRE(follower.outlasts_proofs(store));
     CHECK(follower.seen == Strings{"later"});
     store.sql("COMMIT PREPARED 'p'");
     CHECK(follower.settles());
@@ -133,24 +140,23 @@ TEST_CASE_METHOD(TwoSessionsFixture,
     const auto pid = one("BEGIN; SELECT @.enqueue_text('t', 'k', 'idle'); SELECT pg_backend_pid()");
     two("INSERT INTO @.log (position, id, topic) SELECT nextval('@.positions') + 0 * nextval('@.positions'), "
         "gen_random_uuid(), 't' FROM generate_series(1, 5000)");
-    follower.linger();
+    REQUIRE(follower.outlasts_proofs(store));
     REQUIRE(follower.cursor.open.size() == 5000);
     CHECK(eventually([&] {
         follower.read();
         return util::join(follower.backend->list_troubles()).find("process " + pid) != std::string::npos;
     }));
 
-    // The server reports a session's index scans about once a second.
-    const auto probes = [&] {
-        eventually([&] { return follower.read(), false; }, 1200ms);
-        return std::stoll(two("SELECT idx_scan FROM pg_stat_user_tables WHERE relid = '@.log'::regclass"));
-    };
-    // The first reads do probe every gap, and may be reported late.
-    auto before = probes();
+    // The server reports a session's index scans about once a second, for whole reads. A single read that probed
+    // every gap would add 5,000. The first reads do that, and may be reported late.
+    std::int64_t reported = 0;
+    int small_reports_in_a_row = 0;
     CHECK(eventually([&] {
-        const auto total = probes();
-        const auto added = total - std::exchange(before, total);
-        return added > 0 && added < 5000;
+        follower.read();
+        const auto total = std::stoll(two("SELECT idx_scan FROM pg_stat_user_tables WHERE relid = '@.log'::regclass"));
+        const auto added = total - std::exchange(reported, total);
+        if (added > 0) small_reports_in_a_row = added < 5000 ? small_reports_in_a_row + 1 : 0;
+        return small_reports_in_a_row == 2;
     }));
 
     one("SELECT @.enqueue_text('t', 'k', 'idle too'); COMMIT");
@@ -315,17 +321,25 @@ TEST_CASE_METHOD(TwoSessionsFixture, "postgres: a removed route's held messages 
 TEST_CASE_METHOD(TwoSessionsFixture,
                  "postgres: readers that share a backend get through pages that mix small and large rows") {
     const auto backend = store.connect();
-    store.commit({{"t", "k", "small"}, {"t", "k", std::string(10'000, 'x')}});
+    const Strings payloads{"small", std::string(10'000, 'x')};
+    store.commit(messages("t", "k", payloads));
     const std::stop_source give_up;
-    const auto read = [&](Position after) {
-        for (int i = 0; i < 300; ++i)
-            backend->read({after}, {.messages = after == 0 ? 1U : 10U, .bytes = 1000}, give_up.get_token());
+    // Each page of the small row tells the backend that rows are small, and each page of the large row refutes that.
+    const auto count_right_pages = [&](std::size_t row, std::size_t most) {
+        int right = 0;
+        for (int i = 0; i < 300; ++i) {
+            const auto page =
+                backend->read({static_cast<Position>(row)}, {.messages = most, .bytes = 1000}, give_up.get_token());
+            if (page.entries.size() == 1 && page.entries[0].payload == payloads.at(row)) ++right;
+        }
+        return right;
     };
-    auto small = std::async(std::launch::async, read, 0);
-    auto first = std::async(std::launch::async, read, 1);
-    auto second = std::async(std::launch::async, read, 1);
-    for (auto* reader : {&small, &first, &second}) CHECK(reader->wait_for(30s) == std::future_status::ready);
+    std::array readers{std::async(std::launch::async, count_right_pages, 0U, 1U),
+                       std::async(std::launch::async, count_right_pages, 1U, 10U),
+                       std::async(std::launch::async, count_right_pages, 1U, 10U)};
+    for (const auto& reader : readers) CHECK(reader.wait_for(30s) == std::future_status::ready);
     std::stop_source{give_up}.request_stop();
+    for (auto& reader : readers) CHECK(reader.get() == 300);
 }
 
 TEST_CASE_METHOD(TwoSessionsFixture, "postgres: large messages are erased in several statements") {

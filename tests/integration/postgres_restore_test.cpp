@@ -50,7 +50,7 @@ TEST_CASE("retention: one that a restore loses is stored again, and one that was
                        {},
                        {.lease = {.ttl = 1500ms, .renew_margin = 1200ms}}};
     // The second heartbeat from now starts by reading the store as it is now.
-    const auto let_it_look = [&] {
+    const auto await_catalog_read = [&] {
         const auto expiry = [&] { return store.sql("SELECT max(expires_at) FROM @.readers"); };
         for (int i = 0; i < 2; ++i) {
             const auto before = expiry();
@@ -59,14 +59,14 @@ TEST_CASE("retention: one that a restore loses is stored again, and one that was
     };
     auto retentions = app.box.retentions();
     retentions.set_log(168h);
-    let_it_look();
+    await_catalog_read();
     // Truncating starts a new timeline, as a restart does.
     store.sql("TRUNCATE @.held; DELETE FROM @.retentions");
     REQUIRE(eventually([&] { return retentions.get().log == 168h; }, 10s));
 
     retentions.set_log(2h);
-    let_it_look();
+    await_catalog_read();
     store.sql("TRUNCATE @.held");
-    let_it_look();
+    await_catalog_read();
     CHECK(retentions.get().log == 2h);
 }

@@ -66,8 +66,12 @@ TEST_CASE_METHOD(SequenceFixture, "postgres: a gap is not closed on the word of 
     const auto backend = store.connect();
     insert_at(admin, "1000000");
     const Cursor cursor{1'000'000, {{1, 999'999}}};
-    const auto closes = [&] { return !backend->read(cursor, {.bodies = false}, {}).empty.empty(); };
-    CHECK_FALSE(eventually(closes, 300ms));
+    const auto closed = [&] { return backend->read(cursor, {.bodies = false}, {}).empty; };
+    CHECK(closed().empty());
+    // Closing the one position that the sequence did issue shows that a proof was made.
+    REQUIRE(admin("SELECT nextval('@.positions')") == "1");
+    REQUIRE(eventually([&] { return !closed().empty(); }));
+    CHECK(closed() == Ranges{{1, 1}});
 }
 
 TEST_CASE_METHOD(SequenceFixture, "postgres: a reset fails an enqueue whose snapshot is older than the cursor") {

@@ -34,10 +34,10 @@ struct OwnPostgresFixture {
     /// Runs `work`, and cancels its commit's wait for the standby.
     void cancelling_its_wait(const std::function<void()>& work) const {
         auto done = std::async(std::launch::async, work);
-        eventually([&] {
+        CHECK(eventually([&] {
             store.sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
             return done.wait_for(0s) == std::future_status::ready;
-        });
+        }));
         done.get();
     }
 

@@ -140,8 +140,14 @@ TEST_CASE("postgres: a silent host is given up for the next, and a stop cancels 
     SECTION("a stop") {
         store.options.url = postgres_url(silent.port());
         store.options.connect_timeout = 1h;
+        std::atomic<bool> connecting = false;
+        store.options.credentials = [&] {
+            connecting = true;
+            return Credentials{};
+        };
         Instance app{store.connect()};
         auto started = std::async(std::launch::async, [&] { app.box.start(); });
+        CHECK(eventually([&] { return connecting.load(); }));
         CHECK(started.wait_for(200ms) == std::future_status::timeout);
         CHECK(app.box.stop(5s).clean());
         CHECK_THROWS_AS(started.get(), Error);

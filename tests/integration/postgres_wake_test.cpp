@@ -10,7 +10,7 @@ namespace {
 
 struct WakingFixture {
     /// With no poller and no fallback to speak of, only a notification brings a message promptly.
-    [[nodiscard]] Instance deaf_to_polls() {
+    [[nodiscard]] Instance relay_without_polls() {
         store.options.fallback_poll = 1h;
         return {store.connect(), publisher, {}, {.poller = {.enabled = false}}};
     }
@@ -57,7 +57,7 @@ TEST_CASE_METHOD(WakingFixture, "postgres: writers notify only while a relay sle
     // A burst must not depend on the speed of the disk.
     sql("SET synchronous_commit = off");
     CHECK(write(10) == 0);
-    const auto app = deaf_to_polls();
+    const auto app = relay_without_polls();
     REQUIRE(asleep());
     sql("SELECT setval('@.checked_until', 9e15::bigint)");
     REQUIRE(eventually([&] { return sql("SELECT last_value FROM @.checked_until") == "0"; }));
@@ -73,7 +73,7 @@ TEST_CASE_METHOD(WakingFixture, "postgres: a writer that enqueued before the rel
     auto early = store.session();
     early("BEGIN");
     early.enqueue("t", "k", "silent");
-    const auto app = deaf_to_polls();
+    const auto app = relay_without_polls();
     REQUIRE(asleep());
     CHECK(notifications_during([&] { early("COMMIT"); }) == 0);
     CHECK(arrives(*publisher, 1, 2s));
