@@ -3,12 +3,10 @@
 // The engine, with handlers. A file that only enqueues needs just its backend's writer header.
 
 #include <outbox/admin/dead_letters.hpp>
-#include <outbox/admin/doctor.hpp>
 #include <outbox/admin/retentions.hpp>
 #include <outbox/admin/routes.hpp>
 #include <outbox/admin/scheduled.hpp>
 #include <outbox/admin/snapshot.hpp>
-#include <outbox/admin/tail.hpp>
 #include <outbox/admin/whereabouts.hpp>
 #include <outbox/base/version.hpp>
 #include <outbox/consume/handlers.hpp>
@@ -17,6 +15,7 @@
 #include <outbox/engine/maintenance.hpp>
 #include <outbox/engine/relay_threads.hpp>
 #include <outbox/engine/route_health.hpp>
+#include <outbox/fwd.hpp>
 #include <outbox/memory/backend.hpp>
 #include <outbox/service/health.hpp>
 #include <outbox/service/options.hpp>

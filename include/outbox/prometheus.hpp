@@ -1,5 +1,6 @@
 #pragma once
 
+#include <outbox/fwd.hpp>
 #include <outbox/service/observer.hpp>
 
 #include <memory>
@@ -9,8 +10,6 @@ struct MetricFamily;
 }
 
 namespace outbox {
-
-class Outbox;
 
 /// An outbox's metrics, on prometheus-cpp. Pass it as the `observer`. docs/operations.md lists them. Thread-safe.
 class PrometheusMetrics final : public Observer {

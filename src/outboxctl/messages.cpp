@@ -6,8 +6,8 @@
 
 #include <outbox/admin/dead_letters.hpp>
 #include <outbox/admin/scheduled.hpp>
-#include <outbox/admin/tail.hpp>
 #include <outbox/admin/whereabouts.hpp>
+#include <outbox/tail.hpp>
 
 #include <iostream>
 

@@ -3,8 +3,8 @@
 #include "output.hpp"
 #include "setup.hpp"
 
-#include <outbox/admin/doctor.hpp>
 #include <outbox/admin/snapshot.hpp>
+#include <outbox/doctor.hpp>
 
 #include <spdlog/fmt/fmt.h>
 

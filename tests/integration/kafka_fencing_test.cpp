@@ -2,7 +2,7 @@
 
 #include "kafka_fixture.hpp"
 
-#include <outbox/admin/doctor.hpp>
+#include <outbox/doctor.hpp>
 
 #include <csignal>
 #include <fstream>

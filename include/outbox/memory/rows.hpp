@@ -1,101 +1,54 @@
 #pragma once
 
-// The data behind `MemoryBackend`.
+#include <outbox/spi/page_budget.hpp>
 
-#include <outbox/spi/checkpoint.hpp>
-#include <outbox/spi/held.hpp>
-#include <outbox/spi/page.hpp>
-#include <outbox/spi/reader.hpp>
-
-#include <algorithm>
-#include <map>
 #include <memory>
-#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace outbox::detail {
 
+/// A stored message. It is shared by the log, the held sets and the pages that view it.
 struct MemoryRow {
     Position position = 0;
     Uuid id;
     Timestamp enqueued_at;
     Message message;
+    /// In the stored form.
     std::string headers;
 };
 
-struct MemoryHeld {
-    std::shared_ptr<const MemoryRow> row;
-    LaneId lane = 0;
-    /// Absent if dead.
-    std::optional<Timestamp> due_at;
-    HeldState state;
-};
+using SharedRow = std::shared_ptr<const MemoryRow>;
 
-struct MemoryReader {
-    Reader reader;
-    Checkpoint checkpoint;
-    std::string owner{};
-    Timestamp expires_at{};
-    std::int64_t epoch = 0;
-    std::int64_t serial = 0;
-    std::map<std::string, Timestamp> candidates{};
-    std::map<Position, MemoryHeld> held{};
-    bool paused = false;
-    std::string trouble{};
+/// Stands for an open transaction.
+using MemoryWriter = const void*;
 
-    void release() {
-        ++epoch;
-        owner.clear();
-        expires_at = {};
-    }
-
-    /// Each lane's messages, head first.
-    [[nodiscard]] std::map<LaneId, std::vector<const MemoryHeld*>> lanes() const {
-        std::map<LaneId, std::vector<const MemoryHeld*>> all;
-        for (const auto& [position, one] : held) all[one.lane].push_back(&one);
-        return all;
-    }
-};
-
-/// Fills a `Page` or a `HeldPage` up to a budget.
-template <class Result>
+/// Fills a `Page` or a `HeldPage` with rows, up to a budget.
+template <class AnyPage>
 class PageFiller {
 public:
-    explicit PageFiller(const Budget& budget) : budget_{budget} { page.memory = rows_; }
+    explicit PageFiller(const Budget& budget) : meter_{budget} { page.memory = rows_; }
 
     /// False once the page is full.
-    bool add(const std::shared_ptr<const MemoryRow>& row) {
+    bool add(const SharedRow& row) {
         rows_->push_back(row);
-        Entry entry{row->position, row->id, row->enqueued_at, row->message.topic, row->message.key};
-        if (budget_.bodies) {
-            entry.payload = row->message.payload;
-            entry.headers = row->headers;
-        }
-        page.entries.push_back(entry);
-        bytes_ += entry.size();
-        page.truncated = page.entries.size() >= budget_.messages || bytes_ >= budget_.bytes;
+        page.entries.push_back({.position = row->position,
+                                .id = row->id,
+                                .enqueued_at = row->enqueued_at,
+                                .topic = row->message.topic,
+                                .key = row->message.key,
+                                .payload = row->message.payload,
+                                .headers = row->headers});
+        meter_.count(page.entries.back());
+        page.truncated = meter_.spent();
         return !page.truncated;
     }
 
-    bool add(const MemoryHeld& held, Timestamp now) {
-        const bool more = add(held.row);
-        page.entries.back().lane = held.lane;
-        page.states.push_back(held.state);
-        page.states.back().due = held.due_at && *held.due_at <= now;
-        page.states.back().due_at = held.due_at;
-        return more;
-    }
-
-    Result page;
+    AnyPage page;
 
 private:
-    using Rows = std::vector<std::shared_ptr<const MemoryRow>>;
-
-    Budget budget_;
-    std::size_t bytes_ = 0;
-    std::shared_ptr<Rows> rows_ = std::make_shared<Rows>();
+    spi::BudgetMeter meter_;
+    std::shared_ptr<std::vector<SharedRow>> rows_ = std::make_shared<std::vector<SharedRow>>();
 };
 
 }  // namespace outbox::detail

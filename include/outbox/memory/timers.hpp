@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/memory/rows.hpp>
+#include <outbox/spi/schedule.hpp>
 
 #include <functional>
 #include <set>
@@ -10,10 +11,7 @@ namespace outbox::detail {
 /// The scheduled messages of a `MemoryBackend`, with what open transactions have done to them.
 class MemoryTimers {
 public:
-    /// Stands for an open transaction.
-    using Writer = const void*;
-
-    void add(MemoryRow row, Timestamp due_at, Writer writer) {
+    void add(MemoryRow row, Timestamp due_at, MemoryWriter writer) {
         const Key key{row.enqueued_at = due_at, row.position = ++turns_};
         timers_.emplace(key, Timer{std::make_shared<const MemoryRow>(std::move(row)), writer});
         touched_[writer].insert(key);
@@ -21,7 +19,7 @@ public:
 
     /// Moves those chosen to `due_at`, or cancels them. Returns how many.
     std::size_t change(const std::function<bool(const MemoryRow&)>& chosen, std::optional<Timestamp> due_at,
-                       Writer writer) {
+                       MemoryWriter writer) {
         std::vector<const MemoryRow*> changed;
         for (auto& [key, timer] : timers_) {
             if ((timer.adder != nullptr && timer.adder != writer) || timer.remover == writer || !chosen(*timer.row))
@@ -38,7 +36,7 @@ public:
     }
 
     /// True if the transaction had changed anything.
-    bool end(Writer writer, bool committed) {
+    bool end(MemoryWriter writer, bool committed) {
         const auto keys = touched_.extract(writer);
         if (!keys) return false;
         for (const auto& key : keys.mapped()) {
@@ -92,13 +90,13 @@ private:
     using Key = std::pair<Timestamp, Position>;
 
     struct Timer {
-        std::shared_ptr<const MemoryRow> row;
-        Writer adder = nullptr;
-        Writer remover = nullptr;
+        SharedRow row;
+        MemoryWriter adder = nullptr;
+        MemoryWriter remover = nullptr;
     };
 
     std::map<Key, Timer> timers_;
-    std::map<Writer, std::set<Key>> touched_;
+    std::map<MemoryWriter, std::set<Key>> touched_;
     Position turns_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include <limits>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -100,11 +101,10 @@ public:
                 enter(BreakerState::closed);
             }
         } else if (state_ == BreakerState::closed) {
-            failed_.insert(failed_.end(), std::min(successes, options_.window), false);
-            failed_.insert(failed_.end(), std::min(failures, options_.window), true);
-            while (failed_.size() > options_.window) failed_.pop_front();
+            failed_.append(std::min(successes, options_.window), '0').append(std::min(failures, options_.window), '1');
+            failed_.erase(0, failed_.size() - std::min(failed_.size(), options_.window));
             if (failures > 0 && failed_.size() >= options_.minimum &&
-                static_cast<double>(std::ranges::count(failed_, true)) >=
+                static_cast<double>(std::ranges::count(failed_, '1')) >=
                     options_.failure_rate * static_cast<double>(failed_.size())) {
                 trip(now);
             }
@@ -159,7 +159,8 @@ private:
     BreakerState state_ = BreakerState::closed;
     bool forced_ = false;
     TimePoint open_until_{};
-    std::deque<bool> failed_;
+    /// The latest results, oldest first: '1' for a failure and '0' for a success.
+    std::string failed_;
     std::size_t probes_passed_ = 0;
     std::deque<std::function<void(Transition)>> listeners_;
 };

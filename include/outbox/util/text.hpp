@@ -2,23 +2,30 @@
 
 #include <concepts>
 #include <cstddef>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
 namespace outbox::util {
 
-inline void append(std::string& out, std::string_view text) { out += text; }
+inline std::string_view as_text(std::string_view text) { return text; }
 
 template <std::integral Number>
-void append(std::string& out, Number number) {
-    out += std::to_string(number);
+std::string as_text(Number number) {
+    return std::to_string(number);
 }
 
+/// Not inlined, since hundreds of copies of it would slow down every user's build.
+[[gnu::noinline]] inline std::string concatenate(std::initializer_list<std::string_view> parts) {
+    std::string out;
+    for (const auto part : parts) out += part;
+    return out;
+}
+
+/// Joins texts and whole numbers.
 template <class... Parts>
 std::string cat(const Parts&... parts) {
-    std::string out;
-    (append(out, parts), ...);
-    return out;
+    return concatenate({as_text(parts)...});
 }
 
 inline void append_hex(std::string& out, unsigned char byte) {
@@ -28,7 +35,7 @@ inline void append_hex(std::string& out, unsigned char byte) {
 }
 
 /// Any bytes as one line of ASCII, safe in a log, a terminal or a text column. Applying it twice changes nothing.
-inline std::string printable(std::string_view bytes, std::size_t limit = 1000) {
+[[gnu::noinline]] inline std::string printable(std::string_view bytes, std::size_t limit = 1000) {
     std::string out;
     for (const char c : bytes) {
         if (c >= ' ' && c <= '~') {
@@ -45,7 +52,7 @@ inline std::string printable(std::string_view bytes, std::size_t limit = 1000) {
     return out;
 }
 
-inline std::string quote(std::string_view bytes) { return '"' + printable(bytes, 260) + '"'; }
+inline std::string quote(std::string_view bytes) { return cat("\"", printable(bytes, 260), "\""); }
 
 template <class Range>
 std::string join(const Range& parts, std::string_view separator = ", ") {
@@ -53,7 +60,7 @@ std::string join(const Range& parts, std::string_view separator = ", ") {
     std::string_view before;
     for (const auto& part : parts) {
         out += before;
-        append(out, part);
+        out += as_text(part);
         before = separator;
     }
     return out;
