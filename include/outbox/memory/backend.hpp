@@ -239,6 +239,10 @@ public:
     std::vector<Finding> check_durability(const Stop& /*stop*/) override { return {}; }
     [[nodiscard]] std::vector<std::string> list_troubles() const override { return {}; }
 
+protected:
+    /// Lets a subclass name its base as it would any other.
+    using MemoryBackend = BasicMemoryBackend;
+
 private:
     [[nodiscard]] Timestamp now() const { return state_.now(); }
 
