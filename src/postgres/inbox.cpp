@@ -115,7 +115,7 @@ struct PostgresInbox::Parts {
         try {
             transaction.exec(fmt::format(
                 "SELECT {}, setval('{}.checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''",
-                enable_warnings, postgres::quoted_schema(options.schema)));
+                enable_warnings, quote_postgres_schema(options.schema)));
             link.commit(transaction);
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};

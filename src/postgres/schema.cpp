@@ -48,7 +48,7 @@ std::string replace_all(std::string text, std::string_view placeholder, std::str
 }
 
 Schema::Schema(std::string_view name)
-    : name_{name}, quoted_{quoted_schema(name)}, channel_{fmt::format("outbox_{}", util::stable_hash(name))} {}
+    : name_{name}, quoted_{quote_postgres_schema(name)}, channel_{fmt::format("outbox_{}", util::stable_hash(name))} {}
 
 std::string Schema::render(std::string_view sql) const {
     return replace_all(replace_all(replace_all(std::string{sql}, "@schema@", quoted_), "@name@", name_), "@channel@",

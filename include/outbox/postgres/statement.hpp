@@ -64,7 +64,7 @@ public:
     /// Throws `ConfigError`.
     explicit PostgresStatements(PostgresWriterOptions options = {})
         : options_{std::move(options)},
-          schema_{postgres::quoted_schema(options_.schema)},
+          schema_{quote_postgres_schema(options_.schema)},
           append_{util::cat("CALL ", schema_, ".append($1, $2, $3, $4, $5, ", options_.notify ? "true)" : "false)")},
           intake_{options_.max_message_bytes, options_.add_headers} {
         util::require_duration(options_.dedup_window, "dedup_window");
