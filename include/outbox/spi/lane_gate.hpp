@@ -7,6 +7,7 @@
 #include <list>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -73,13 +74,15 @@ public:
 
     /// If the batch failed, the first entry of each lane gets `result`, and the others are skipped.
     void answer_batch(std::span<const Entry* const> batch, const Result& result) {
+        const bool failed = result.outcome != Outcome::delivered;
+        std::unordered_set<LaneId> failed_lanes;
         for (const auto* entry : batch) {
-            if (is_stopped(entry->lane)) {
+            if (failed && !failed_lanes.insert(entry->lane).second) {
                 results_.push_back({entry, Outcome::skipped});
                 continue;
             }
             results_.emplace_back(result).entry = entry;
-            if (result.outcome != Outcome::delivered) stop(entry->lane);
+            if (failed) stop(entry->lane);
         }
     }
 
