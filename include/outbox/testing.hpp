@@ -1,6 +1,7 @@
 #pragma once
 
-// For your own tests. To check a backend of your own, see testing/conformance.hpp.
+// For your own tests. To check a backend of your own, see testing/conformance.hpp. To check a publisher, see
+// testing/publisher_conformance.hpp.
 
 #include <outbox/memory/backend.hpp>
 #include <outbox/testing/eventually.hpp>

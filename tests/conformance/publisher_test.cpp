@@ -1,117 +1,139 @@
-// What every `Publisher` must do.
+// Runs the publishers' conformance suite on every publisher.
 
 #include "support/fixtures.hpp"
 #include "support/kafka.hpp"
 
 #include <outbox/kafka.hpp>
+#include <outbox/testing/publisher_conformance.hpp>
 
 using namespace support;
 
 namespace {
 
-std::string poison() {
-    std::string text(30'000, 'x');
-    return text;
-}
+class KafkaDestination final : public Destination {
+public:
+    std::shared_ptr<Publisher> publisher() override {
+        return std::make_shared<KafkaPublisher>(KafkaOptions{.brokers = brokers(), .topic_timeout = 1min});
+    }
 
-/// A destination that rejects `poison`, and a way to see what reached it.
-struct DestinationFixture {
-    DestinationFixture() {
-        if (GENERATE(false, true)) {
-            topic = KafkaAdmin{}.create_topic({{"max.message.bytes", "20000"}}, 2);
-            publisher = std::make_shared<KafkaPublisher>(KafkaOptions{.brokers = brokers(), .topic_timeout = 1min});
-            arrived = [reader = std::make_shared<TopicReader>(topic, 2)](const std::string& key) {
-                return reader->firsts(key);
-            };
+    std::string create_topic() override { return KafkaAdmin{}.create_topic({{"max.message.bytes", "20000"}}, 2); }
+
+    Strings arrived(const std::string& topic, const std::string& key) override {
+        return readers_.try_emplace(topic, topic, 2).first->second.firsts(key);
+    }
+
+    [[nodiscard]] Outcome failure() const override { return Outcome::rejected; }
+    void spoil(Message& message) override { message.payload = std::string(30'000, 'x'); }
+
+private:
+    std::map<std::string, TopicReader> readers_;
+};
+
+/// A key of another type in a stream's place refuses the whole topic.
+class StreamsDestination final : public Destination {
+public:
+    explicit StreamsDestination(Strings waive) : waive_{std::move(waive)} {}
+
+    std::shared_ptr<Publisher> publisher() override {
+        return std::make_shared<RedisStreamPublisher>(redis_.options, StreamPublisherOptions{.waive = waive_});
+    }
+
+    std::string create_topic() override { return unique_name(); }
+
+    Strings arrived(const std::string& topic, const std::string& key) override {
+        Strings all;
+        for (const auto& entry : redis_.query({"XRANGE", topic, "-", "+"}).elements) {
+            std::map<std::string, std::string> fields;
+            const auto& words = entry.elements.at(1).elements;
+            for (std::size_t i = 0; i < words.size(); i += 2) fields[words[i].text] = words.at(i + 1).text;
+            if (fields["key"] == key) all.push_back(fields["payload"]);
+        }
+        return all;
+    }
+
+    [[nodiscard]] Outcome failure() const override { return Outcome::topic_unavailable; }
+
+    void spoil(Message& message) override {
+        redis_.query({"COPY", message.topic, message.topic + ":kept"});
+        redis_.query({"SET", message.topic, "in the way"});
+    }
+
+    void mend(const std::string& topic) override {
+        if (redis_.query({"EXISTS", topic + ":kept"}).integer == 1) {
+            redis_.query({"RENAME", topic + ":kept", topic});
         } else {
-            const auto recording = std::make_shared<RecordingPublisher>();
-            recording->script(failing(poison(), Outcome::rejected));
-            publisher = recording;
-            arrived = [recording](const std::string& key) {
-                Strings all;
-                for (const auto& one : recording->deliveries()) {
-                    if (one.message.key == key) all.push_back(one.message.payload.value());
-                }
-                return all;
-            };
+            redis_.query({"DEL", topic});
         }
-        session = publisher->open({{.route = "r"}, [this] { woken.raise(); }, &logger});
     }
 
-    /// The outcomes, in the order given. Checks that each is answered once, and a lane in order.
-    std::vector<Outcome> send(const std::vector<Message>& all) {
-        std::vector<Entry> entries;
-        entries.reserve(all.size());
-        for (const auto& message : all) {
-            entries.push_back({++position, Uuid::generate(), {}, message.topic, message.key, message.payload});
-            entries.back().lane = lane_of(entries.back());
-        }
-        session->submit(entries);
-        std::map<Position, Outcome> outcomes;
-        std::map<LaneId, Position> latest;
-        for (const auto end = std::chrono::steady_clock::now() + 60s; outcomes.size() < all.size();) {
-            if (std::chrono::steady_clock::now() > end) session.reset();
-            REQUIRE(session);
-            woken.wait_until(std::chrono::steady_clock::now() + 100ms);
-            for (const auto& result : session->poll()) {
-                outcomes.emplace(result.entry->position, result.outcome);
-                CHECK(std::exchange(latest[result.entry->lane], result.entry->position) < result.entry->position);
-            }
-        }
-        std::vector<Outcome> ordered;
-        ordered.reserve(outcomes.size());
-        for (const auto& [at, outcome] : outcomes) ordered.push_back(outcome);
-        return ordered;
+private:
+    Strings waive_;
+    RedisStore redis_;
+};
+
+class HandlersDestination final : public Destination {
+public:
+    explicit HandlersDestination(Outcome failure) : failure_{failure} {}
+
+    std::shared_ptr<Publisher> publisher() override {
+        auto handlers = std::make_shared<Handlers>();
+        handlers->on("*", [this](const Event& event) {
+            if (event.payload == "bad" && failure_ == Outcome::rejected) throw Reject{"no good"};
+            if (event.payload == "bad") throw std::runtime_error{"no good"};
+            const std::scoped_lock lock{mutex_};
+            lanes_[lane_of(event)].emplace_back(event.payload.value());
+        });
+        return handlers;
     }
 
-    bool shows(const std::string& key, const Strings& expected) const {
-        eventually([&] { return arrived(key).size() >= expected.size(); });
-        return arrived(key) == expected;
+    std::string create_topic() override { return unique_name(); }
+
+    Strings arrived(const std::string& topic, const std::string& key) override {
+        const std::scoped_lock lock{mutex_};
+        return lanes_[lane_of(topic, key)];
     }
 
-    std::string topic = "t";
-    std::shared_ptr<Publisher> publisher;
-    std::function<Strings(const std::string&)> arrived;
-    Logger logger{default_logger(), std::make_shared<Clock>()};
-    Signal woken;
-    Position position = 0;
-    std::unique_ptr<Session> session;
+    [[nodiscard]] Outcome failure() const override { return failure_; }
+    void spoil(Message& message) override { message.payload = "bad"; }
+
+private:
+    Outcome failure_;
+    std::mutex mutex_;
+    std::map<LaneId, Strings> lanes_;
+};
+
+class RecordingDestination final : public Destination {
+public:
+    RecordingDestination() { recording_->script(failing("bad", Outcome::rejected)); }
+
+    std::shared_ptr<Publisher> publisher() override { return recording_; }
+    std::string create_topic() override { return unique_name(); }
+
+    Strings arrived(const std::string& topic, const std::string& key) override {
+        Strings all;
+        for (const auto& [id, message] : recording_->deliveries()) {
+            if (message.topic == topic && message.key == key) all.push_back(message.payload.value());
+        }
+        return all;
+    }
+
+    [[nodiscard]] Outcome failure() const override { return Outcome::rejected; }
+    void spoil(Message& message) override { message.payload = "bad"; }
+
+private:
+    std::shared_ptr<RecordingPublisher> recording_ = std::make_shared<RecordingPublisher>();
 };
 
 }  // namespace
 
-TEST_CASE_METHOD(DestinationFixture, "publisher: a lane arrives in order") {
-    CHECK(send(messages(topic, "k", numbers(0, 3000))) == std::vector(3000, Outcome::delivered));
-    CHECK(shows("k", numbers(0, 3000)));
-}
-
-TEST_CASE_METHOD(DestinationFixture,
-                 "publisher: nothing overtakes a rejected message, wherever it stands in its lane") {
-    // Kafka takes any first sequence number from a new producer, so the first places are the dangerous ones.
-    for (const int place : {0, 0, 1, 1, 2, 500}) {
-        CAPTURE(place);
-        const auto key = unique_name();
-        auto lane = messages(topic, key, numbers(0, 1000));
-        lane.at(static_cast<std::size_t>(place)).payload = poison();
-        std::vector expected(1000, Outcome::skipped);
-        std::fill_n(expected.begin(), place, Outcome::delivered);
-        expected.at(static_cast<std::size_t>(place)) = Outcome::rejected;
-        REQUIRE(send(lane) == expected);
-        REQUIRE(send(messages(topic, key, {"again"})) == std::vector{Outcome::delivered});
-        auto all = numbers(0, place);
-        all.emplace_back("again");
-        CHECK(shows(key, all));
-    }
-}
-
-TEST_CASE_METHOD(DestinationFixture,
-                 "publisher: a rejected message fails no other lane, and one with no key fails nothing") {
-    auto all = keyed(topic, numbers(0, 300));
-    for (auto& message : messages(topic, std::nullopt, numbers(0, 10))) all.push_back(message);
-    std::vector expected(all.size(), Outcome::delivered);
-    for (const std::size_t bad : {40U, 41U, 303U}) {
-        all[bad].payload = poison();
-        expected[bad] = Outcome::rejected;
-    }
-    CHECK(send(all) == expected);
+std::unique_ptr<Destination> outbox::testing::destination_under_test() {
+    const std::string kind =
+        GENERATE("recording", "rejecting handlers", "failing handlers", "streams", "unfenced streams", "kafka");
+    UNSCOPED_INFO("on " << kind);
+    if (kind == "recording") return std::make_unique<RecordingDestination>();
+    if (kind == "rejecting handlers") return std::make_unique<HandlersDestination>(Outcome::rejected);
+    if (kind == "failing handlers") return std::make_unique<HandlersDestination>(Outcome::retry);
+    if (kind == "streams") return std::make_unique<StreamsDestination>(Strings{});
+    if (kind == "unfenced streams") return std::make_unique<StreamsDestination>(Strings{"fencing"});
+    return std::make_unique<KafkaDestination>();
 }
