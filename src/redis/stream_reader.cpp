@@ -151,6 +151,8 @@ void StreamReader::on_outage(const Result& result, const Origin& origin) {
 
 void StreamReader::on_failure(const Result& result, const Origin& origin) {
     const Entry& entry = *result.entry;
+    // The topic has a handler now. If it stayed parked, the policy would blame the topic for a rejection.
+    if (result.outcome != Outcome::topic_unavailable) policy_.unpark(entry.topic);
     const bool charged = costs_an_attempt(result.outcome);
     const int spent = charged ? std::max(origin.attempts, 0) : origin.attempts;
     const auto hold = charged && too_old(origin.place.id) ? policy_.mark_dead(entry, spent + 1, result.reason)

@@ -3,10 +3,11 @@
 #include "support/server.hpp"
 
 #include <outbox/redis.hpp>
+#include <outbox/testing/manual_clock.hpp>
 
-using #include<future>
+#include <future>
 
-    namespace support;
+using namespace support;
 
 namespace {
 
@@ -39,6 +40,38 @@ struct StreamsFixture {
                                   .logger = witnessed(seen).logger};
     Journal journal;
     std::shared_ptr<Handlers> handlers = std::make_shared<Handlers>();
+};
+
+/// A consumer whose time stands still unless the test moves it.
+struct StillStreamsFixture : StreamsFixture {
+    StillStreamsFixture() {
+        options.streams.push_back(markers);
+        options.claim_interval = 1min;
+        options.observer = seen;
+        options.clock = clock;
+        handlers->on(markers, [this](const Event&) { ++markers_handled; });
+    }
+
+    /// Returns once the consumer has done all that is due by its clock. The read that gets the first marker may have
+    /// begun earlier, but the read of the second cannot have.
+    void let_pass(Duration time) {
+        clock->advance(time);
+        for (int i = 0; i < 2; ++i) {
+            const int before = markers_handled;
+            redis({"XADD", markers, "*", "payload", ""});
+            REQUIRE(eventually([&] { return markers_handled > before; }));
+        }
+    }
+
+    /// The stream's length after the consumer's next trim.
+    [[nodiscard]] std::string trimmed_length() {
+        let_pass(options.claim_interval);
+        return redis({"XLEN", stream});
+    }
+
+    std::string markers = unique_name();
+    std::atomic<int> markers_handled = 0;
+    std::shared_ptr<ManualClock> clock = std::make_shared<ManualClock>();
 };
 
 }  // namespace
@@ -202,6 +235,10 @@ TEST_CASE_METHOD(StreamsFixture, "streams: a live consumer keeps a slow entry, a
 }
 
 TEST_CASE_METHOD(StreamsFixture, "streams: a deleted stream is rebuilt and trimmed entries are counted, with no spin") {
+    // On a server of its own, every read is this consumer's.
+    const Server own{"redis"};
+    server.url = redis_url(own.port());
+    redis = RedisSession{own.port()};
     handlers->on("*", [&](const Event& event) {
         if (event.payload == "held") throw Later{20ms};
         journal.note(event.payload.value());
@@ -218,35 +255,44 @@ TEST_CASE_METHOD(StreamsFixture, "streams: a deleted stream is rebuilt and trimm
     CHECK(nothing_pending());
     CHECK(eventually([&] { return consumer->health().status == Health::Status::up; }));
     CHECK(seen->logged("trimmed or deleted while pending"));
-    // It is back in a blocking read.
-    CHECK(eventually([&] { return redis({"CLIENT", "LIST"}).find("flags=b") != std::string::npos; }));
+
+    CHECK(eventually([&] { return redis({"INFO", "clients"}).find("\nblocked_clients:1\r") != std::string::npos; }));
+    const auto reads = [&] {
+        const std::string label = "cmdstat_xreadgroup:calls=";
+        const auto info = redis({"INFO", "commandstats"});
+        return std::stoi(info.substr(info.find(label) + label.size()));
+    };
+    // A read blocks until the next claim, and may be followed by a short one or two.
+    CHECK(timed([&] {
+              const int before = reads();
+              REQUIRE(eventually([&] { return reads() >= before + 20; }));
+          }) >= 4 * options.claim_interval);
 }
 
-TEST_CASE_METHOD(StreamsFixture, "streams: trimming spares what is unread, unacknowledged or another program's") {
+TEST_CASE_METHOD(StillStreamsFixture, "streams: trimming spares what is unread, unacknowledged or another program's") {
     options.retention = 0s;
-    handlers->on("*", journal.handler());
+    handlers->on(stream, journal.handler());
     redis({"XGROUP", "CREATE", stream, "slow", "0", "MKSTREAM"});
     redis({"XADD", stream, "*", "key", "k", "payload", "theirs"});
     add("k", numbers(0, 4));
     const auto consumer = consume();
     REQUIRE(journal.await(5).size() == 5);
-    const auto settles_at = [&](const char* length) {
-        return eventually([&] { return redis({"XLEN", stream}) == length; }) &&
-               !eventually([&] { return redis({"XLEN", stream}) != length; }, 200ms);
-    };
-    CHECK(settles_at("5"));
+    REQUIRE(nothing_pending());
+    CHECK(trimmed_length() == "5");
     redis({"XREADGROUP", "GROUP", "slow", "c", "COUNT", "2", "NOACK", "STREAMS", stream, ">"});
     redis({"XREADGROUP", "GROUP", "slow", "c", "COUNT", "1", "STREAMS", stream, ">"});
     redis({"XREADGROUP", "GROUP", "slow", "c", "NOACK", "STREAMS", stream, ">"});
-    CHECK(settles_at("2"));
+    CHECK(eventually([&] { return trimmed_length() == "2"; }));
+    CHECK(trimmed_length() == "2");
     redis({"XGROUP", "DESTROY", stream, "slow"});
-    CHECK(settles_at("1"));
+    CHECK(eventually([&] { return trimmed_length() == "1"; }));
+    CHECK(trimmed_length() == "1");
     CHECK(eventually([&] { return consumer->counts().trimmed == 4; }));
 }
 
-TEST_CASE_METHOD(StreamsFixture,
+TEST_CASE_METHOD(StillStreamsFixture,
                  "streams: the longest retention holds while its consumer is down, until it is lowered") {
-    handlers->on("*", journal.handler());
+    handlers->on(stream, journal.handler());
     const auto longest = GENERATE(std::optional<Duration>{1h}, std::optional<Duration>{});
     options.retention = longest;
     consume("keeper")->stop();
@@ -255,27 +301,28 @@ TEST_CASE_METHOD(StreamsFixture,
     const auto hasty = consume();
     REQUIRE(journal.await(2).size() == 2);
     REQUIRE(nothing_pending());
-    CHECK_FALSE(eventually([&] { return redis({"XLEN", stream}) != "2"; }, 500ms));
+    CHECK(trimmed_length() == "2");
     const RedisStreamPublisher publisher{server};
     CHECK(publisher.retention(stream) == longest.value_or(RedisStreamPublisher::forever));
     publisher.set_retention(stream, 0s);
-    CHECK(eventually([&] { return redis({"XLEN", stream}) == "0"; }));
+    CHECK(eventually([&] { return trimmed_length() == "0"; }));
 }
 
-TEST_CASE_METHOD(StreamsFixture, "streams: the default retention is not stored, and does not shorten one that is") {
+TEST_CASE_METHOD(StillStreamsFixture,
+                 "streams: the default retention is not stored, and does not shorten one that is") {
     const RedisStreamPublisher publisher{server};
     consume()->stop();
     CHECK(publisher.retention(stream) == std::nullopt);
 
     publisher.set_retention(stream, RedisStreamPublisher::forever);
-    handlers->on("*", journal.handler());
+    handlers->on(stream, journal.handler());
     redis({"XADD", stream, "1-1", "outbox.id", Uuid::generate().text()});
     const auto consumer = consume();
     REQUIRE(journal.await(1).size() == 1);
     REQUIRE(nothing_pending());
-    CHECK_FALSE(eventually([&] { return redis({"XLEN", stream}) != "1"; }, 500ms));
+    CHECK(trimmed_length() == "1");
     publisher.set_retention(stream, std::nullopt);
-    CHECK(eventually([&] { return redis({"XLEN", stream}) == "0"; }));
+    CHECK(eventually([&] { return trimmed_length() == "0"; }));
     CHECK_THROWS_AS(publisher.set_retention(stream, -1s), ConfigError);
 
     CHECK(StreamConsumerOptions{.retention = 24h}.retention.is_explicit());
@@ -366,4 +413,136 @@ TEST_CASE_METHOD(StreamsFixture,
     }));
     add("k", {"2"});
     CHECK(journal.await(2) == Strings{"1", "2"});
+}
+
+TEST_CASE_METHOD(StillStreamsFixture, "streams: a back-off waits for the consumer's clock, and holds only its key") {
+    options.backoff = {.first = 10s, .jitter = 0};
+    std::atomic<int> tries = 0;
+    handlers->on(stream, [&](const Event& event) {
+        if (event.payload == "flaky" && ++tries < 3) throw std::runtime_error{"not yet"};
+        journal.note(event.payload.value());
+    });
+    const auto consumer = consume();
+    add("k", {"flaky", "behind"});
+    add("other", {"free"});
+    REQUIRE(journal.await(1) == Strings{"free"});
+    for (const int failures : {1, 2}) {
+        REQUIRE(eventually([&] { return std::cmp_equal(consumer->counts().retried, failures); }));
+        // The failure is counted just before the back-off is timed.
+        let_pass(0s);
+        let_pass(failures * 10s - 1us);
+        CHECK(tries == failures);
+        CHECK(journal.lines() == Strings{"free"});
+        clock->advance(1us);
+    }
+    CHECK(journal.await(3) == Strings{"free", "flaky", "behind"});
+}
+
+TEST_CASE_METHOD(StillStreamsFixture,
+                 "streams: an outage of the handlers opens the breaker, costs no attempts and heals by itself") {
+    options.max_attempts = 1;
+    options.breaker = std::make_shared<CircuitBreaker>(BreakerOptions{.minimum = 3, .open_time = 1h});
+    const auto sent = numbers(0, 20);
+    std::atomic<bool> down = true;
+    std::atomic<int> failures = 0;
+    handlers->on(stream, [&](const Event& event) {
+        if (!down) return journal.note(event.payload.value());
+        ++failures;
+        throw Unavailable{"the database is down"};
+    });
+    add("k", sent);
+    const auto consumer = consume();
+    REQUIRE(eventually([&] { return clock->advance(100ms), seen->opened == 1; }));
+    CHECK(failures == 3);
+    CHECK_THAT(util::join(consumer->health().reasons), ContainsSubstring("group g: breaker open"));
+    CHECK(seen->logged("the database is down"));
+
+    // Each claim shows that the consumer has had a chance to send.
+    const auto claims_again = [&] {
+        const auto id = redis({"XADD", markers, "*", "payload", ""});
+        redis({"XREADGROUP", "GROUP", "g", "gone", "STREAMS", markers, ">"});
+        redis({"XCLAIM", markers, "g", "gone", "0", id, "TIME", "1", "JUSTID"});
+        clock->advance(options.claim_interval);
+        return eventually([&] { return redis({"XPENDING", markers, "g", "-", "+", "1", "gone"}).empty(); });
+    };
+    REQUIRE((claims_again() && claims_again()));
+    CHECK(failures == 3);
+    CHECK(markers_handled == 0);
+    clock->advance(1h);
+    REQUIRE(eventually([&] { return seen->opened == 2; }));
+    CHECK(failures == 4);
+
+    down = false;
+    clock->advance(1h);
+    CHECK(journal.await(sent.size()) == sent);
+    CHECK(eventually([&] { return options.breaker->state() == BreakerState::closed; }));
+    CHECK(eventually([&] { return consumer->health().status == Health::Status::up; }));
+    CHECK(nothing_pending());
+    CHECK(consumer->counts().retried + consumer->counts().poisoned == 0);
+    CHECK(seen->retried + seen->dead == 0);
+}
+
+TEST_CASE_METHOD(StreamsFixture,
+                 "streams: the observer hears of deliveries, retries and poison under the group's name") {
+    struct Listener final : Observer {
+        void on_delivered(const Reader& reader, std::size_t count) override {
+            if (reader.route == "g") delivered += count;
+        }
+        void on_latencies(const Reader&, std::span<const Duration> all) override {
+            for (const auto latency : all) latencies.note(latency >= 1h ? "old" : "new");
+        }
+        void on_retry(const Reader& reader, const Entry& entry, std::string_view reason) override {
+            failures.note(util::cat(reader.route, " retries ", entry.payload.value(), ": ", reason));
+        }
+        void on_dead(const Reader& reader, const Entry& entry, std::string_view reason) override {
+            failures.note(util::cat(reader.route, " gives up ", entry.payload.value_or(entry.topic), ": ", reason));
+        }
+
+        std::atomic<std::size_t> delivered = 0;
+        Journal latencies;
+        Journal failures;
+    };
+    const auto heard = std::make_shared<Listener>();
+    options.observer = heard;
+    options.max_attempts = 2;
+    handlers->on("*", [](const Event& event) {
+        if (event.payload == "bad") throw std::runtime_error{"failed"};
+        if (event.payload == "worse") throw Reject{"rejected"};
+    });
+    redis({"XADD", stream, "1-1", "key", "k", "payload", "from 1970"});
+    redis({"XADD", stream, "1-2", "payload", "a", "payload", "b"});
+    add("k", {"bad", "worse", "good"});
+    const auto consumer = consume();
+    REQUIRE(eventually([&] { return heard->delivered == 2; }));
+    CHECK(heard->latencies.lines() == Strings{"old", "new"});
+    CHECK(heard->failures.lines() ==
+          Strings{"g gives up " + stream + ": it is malformed: it has the field \"payload\" twice",
+                  "g retries bad: failed", "g gives up bad: failed", "g gives up worse: rejected"});
+    CHECK(eventually([&] { return consumer->poison().size() == 3; }));
+}
+
+TEST_CASE_METHOD(StillStreamsFixture, "streams: a topic waits for its handler, whose first rejection is poison") {
+    const auto consumer = consume();
+    add("k", {"bad", "good"});
+    REQUIRE(eventually([&] { return seen->parked == 1; }));
+    handlers->on(stream, [&](const Event& event) {
+        if (event.payload == "bad") throw Reject{"no"};
+        journal.note(event.payload.value());
+    });
+    REQUIRE(eventually([&] { return clock->advance(1s), !journal.lines().empty(); }));
+    CHECK(eventually([&] { return consumer->poison().size() == 1; }));
+    CHECK(seen->retried == 0);
+    CHECK(seen->parked == 0);
+}
+
+TEST_CASE_METHOD(StillStreamsFixture,
+                 "streams: a breaker closes even if fewer entries are left than it wants as probes") {
+    options.breaker = std::make_shared<CircuitBreaker>(BreakerOptions{.probes = 3});
+    options.breaker->force_open();
+    handlers->on(stream, journal.handler());
+    const auto consumer = consume();
+    add("k", {"only"});
+    options.breaker->release();
+    CHECK(eventually([&] { return clock->advance(100ms), options.breaker->state() == BreakerState::closed; }));
+    CHECK(journal.lines() == Strings{"only"});
 }
