@@ -3,6 +3,7 @@
 #include "support/fixtures.hpp"
 
 #include <outbox/deadline_manager.hpp>
+#include <outbox/testing/manual_clock.hpp>
 #include <outbox/testing/run_until_idle.hpp>
 
 #include <regex>
@@ -16,16 +17,6 @@ struct ConsumingFixture {
     Journal journal;
     std::shared_ptr<Handlers> handlers = std::make_shared<Handlers>(HandlersOptions{.slow_after = 100ms});
     std::shared_ptr<RecordingPublisher> publisher = std::make_shared<RecordingPublisher>();
-};
-
-/// A clock that is off by a fixed amount, as another machine's would be.
-struct SkewedClock final : Clock {
-    explicit SkewedClock(Duration by) : skew{by} {}
-    [[nodiscard]] TimePoint now() const override { return Clock::now() + skew; }
-    void sleep(Signal& signal, TimePoint until) override {
-        Clock::sleep(signal, until == never ? never : until - skew);
-    }
-    Duration skew;
 };
 
 }  // namespace
@@ -158,21 +149,38 @@ TEST_CASE_METHOD(ConsumingFixture, "deadlines: health says when due ones are not
     CHECK(idle.box.snapshot().health.reasons == Strings{"no route takes topic \"outbox.deadline.order\""});
 }
 
-TEST_CASE_METHOD(
-    ConsumingFixture,
-    "deadlines: instances whose clocks are 10 minutes off fire nothing early or twice, and steal no lease") {
-    std::deque<Instance> apps;
-    for (const auto skew : {0min, 10min, -10min}) {
-        auto& app = apps.emplace_back(
-            store->connect(), OutboxOptions{.lease = {.ttl = 10s}, .clock = std::make_shared<SkewedClock>(skew)});
-        DeadlineManager{app.box}.on("order", [&](const FiredDeadline& fired) { journal.note(fired.scope.id); });
-        app.box.start();
-    }
-    store->schedule({{"n", {"order", "soon"}, 1500ms}, {"n", {"order", "later"}, 5min}});
-    REQUIRE(journal.await(1).size() == 1);
-    CHECK(journal.await(2, 3s) == Strings{"soon"});
-    CHECK(apps[0].seen->leases == 1);
-    for (const auto& app : apps) CHECK_FALSE(app.seen->logged("lost its lease"));
+TEST_CASE_METHOD(ConsumingFixture,
+                 "deadlines: an instance whose clock races ahead fires nothing early or twice, and steals no lease") {
+    const auto note = [&](const FiredDeadline& fired) { journal.note(fired.name); };
+    // The owner has no poller, so only the racer can move a deadline that it takes for due.
+    Instance owner{store->connect(), {.lease = {.ttl = 1min}, .poller = {.enabled = false}}};
+    DeadlineManager{owner.box}.on("order", note);
+    owner.box.start();
+    REQUIRE(eventually([&] { return owner.seen->leases == 1; }));
+    const auto clock = std::make_shared<ManualClock>();
+    Instance racer{store->connect(), {.clock = clock}};
+    DeadlineManager{racer.box}.on("order", note);
+    racer.box.add_route("own", publisher, {.topics = {"t"}});
+    racer.box.start();
+    const auto race_until = [&](const auto& condition) {
+        return eventually([&] { return clock->advance(10min), condition(); });
+    };
+
+    // The deadlines share a lane, so one that fired early or twice would come before the last.
+    const Scope order{"order", "1"};
+    const auto start = store->connect()->read_stats({}).now;
+    store->schedule({{"soon", order, 1500ms}, {"later", order, 5min}});
+    REQUIRE(race_until([&] { return !journal.lines().empty(); }));
+    CHECK(store->connect()->read_stats({}).now - start >= 1500ms);
+    // The racer learns of a pause at a heartbeat, which is also when it would claim a lease.
+    Routes{store->connect()}.pause("own");
+    REQUIRE(race_until([&] { return racer.complaints().find("is paused") != std::string::npos; }));
+    store->schedule({{"last", order, 0s}});
+    REQUIRE(race_until([&] { return journal.lines().size() >= 2; }));
+    CHECK(journal.lines() == Strings{"soon", "last"});
+    CHECK(owner.seen->leases == 1);
+    CHECK_FALSE(owner.seen->logged("lost its lease"));
+    CHECK(race_until([&] { return racer.seen->leases == 0; }));
 }
 
 TEST_CASE("deadlines: 50,000 due at one instant all fire, and the 10,000 of one scope as scheduled", "[slow]") {

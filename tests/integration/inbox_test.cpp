@@ -7,9 +7,9 @@
 #include <pqxx/connection>
 #include <pqxx/transaction>
 
-using #include<future>
+#include <future>
 
-    namespace support;
+using namespace support;
 
 namespace {
 
@@ -34,19 +34,17 @@ TEST_CASE_METHOD(InboxFixture,
                  "inbox: one id to two handlers, twice each at once, with a rollback, has one effect for each") {
     const PostgresInbox inbox{store.options};
     std::atomic<bool> failed = false;
+    std::atomic<bool> overlapped = false;
+    const auto waiting = [&] {
+        return store.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query LIKE '%" +
+                         store.options.schema + "%'");
+    };
     const auto deliver = [&](const std::string& name) {
         return inbox.handle(name, all_bytes(), [&](pqxx::dbtransaction& transaction) {
             apply(transaction, name);
-            // Until both repeats wait for the first ones' outcome.
             if (name == "b" && failed.exchange(true)) return;
-            eventually(
-                [&] {
-                    return store.sql(
-                               "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query "
-                               "LIKE '%" +
-                               store.options.schema + "%'") == "2";
-                },
-                2s);
+            // Both first deliveries stay open until both repeats wait for their outcome.
+            if (eventually([&] { return overlapped || waiting() == "2"; })) overlapped = true;
             if (name == "b") throw std::domain_error{"rolls back"};
         });
     };
@@ -60,6 +58,7 @@ TEST_CASE_METHOD(InboxFixture,
             outcomes.emplace_back(error.what());
         }
     }
+    CHECK(overlapped);
     CHECK(std::ranges::is_permutation(outcomes, Strings{"first", "repeat", "first", "rolls back"}));
     CHECK(effects() == "a b");
 }

@@ -264,13 +264,24 @@ TEST_CASE_METHOD(DistantReplica, "streams: a replica that stays too far behind i
     const RedisStreamPublisher publisher{{.url = redis_url(primary.port()), .timeout = 2500ms}};
     link.delay(800ms);
     int held_up = 0;
-    eventually(
-        [&] {
+    Duration longest{};
+    const auto offset = [&](const std::string& label) {
+        const auto info = admin({"INFO", "replication"});
+        return std::stoll(info.substr(info.find(label) + label.size()));
+    };
+    // Again and again the replica reaches where the primary was, which is not the same as catching up.
+    for (int round = 0; round < 5; ++round) {
+        admin({"INCR", "n"});
+        const auto mark = offset("master_repl_offset:");
+        REQUIRE(eventually([&] {
             // Other writes go on meanwhile, so the replica is never level.
             admin({"INCR", "n"});
-            held_up += timed([&] { publisher.add({"t"}); }) >= 500ms ? 1 : 0;
-            return false;
-        },
-        6s);
+            const auto time = timed([&] { publisher.add({"t"}); });
+            held_up += time >= 500ms ? 1 : 0;
+            longest = std::max(longest, time);
+            return offset(",offset=") >= mark;
+        }));
+    }
+    CHECK(longest >= 400ms);
     CHECK(held_up <= 2);
 }

@@ -82,19 +82,25 @@ struct FullRedisFixture {
             writer.enqueue_many(all.first(std::min(batch, all.size())));
     }
 
-    /// What counts towards the limit.
-    [[nodiscard]] std::size_t used() {
-        const auto info = redis({"INFO", "memory"});
-        const auto bytes = [&](const std::string& field) {
-            return std::stoul(info.substr(info.find(field) + field.size()));
-        };
-        return bytes("used_memory:") - bytes("mem_not_counted_for_evict:");
+    /// The sum of the numbers that follow each `label` in the text.
+    static std::size_t total(const std::string& text, const std::string& label) {
+        std::size_t sum = 0;
+        for (auto at = text.find(label); at != std::string::npos; at = text.find(label, at + 1))
+            sum += std::stoul(text.substr(at + label.size()));
+        return sum;
     }
 
-    /// Takes the lowest of several readings, since Redis frees its buffers a little after a large command.
+    /// What counts towards the limit, by the text of `INFO memory`.
+    static std::size_t used_in(const std::string& info) {
+        return total(info, "used_memory:") - total(info, "mem_not_counted_for_evict:");
+    }
+
+    [[nodiscard]] std::size_t used() { return used_in(redis({"INFO", "memory"})); }
+
+    /// Leaves out the clients' buffers. Redis frees those a little after a large command, and would then have room.
     void set_limit_to_what_is_used() {
-        limit = used();
-        eventually([&] { return limit = std::min(limit, used()), false; }, 300ms);
+        const auto replies = redis.pipeline({{"INFO", "memory"}, {"CLIENT", "LIST"}});
+        limit = used_in(replies[0]) - total(replies[1], "tot-mem=");
         REQUIRE(redis({"CONFIG", "SET", "maxmemory", std::to_string(limit)}) == "OK");
     }
 

@@ -17,14 +17,18 @@ struct Probe final : Component {
         events.push_back("+" + name);
     }
 
-    bool stop(Cutoff) override {
+    bool stop(Cutoff deadline) override {
         events.push_back("-" + name);
-        return true;
+        deadlines.push_back(deadline);
+        return !stuck;
     }
 
     Strings& events;
     std::string name;
     bool broken = false;
+    bool stuck = false;
+    /// One for each call of `stop`.
+    std::vector<Cutoff> deadlines;
 };
 
 struct ScheduleFixture {
@@ -140,10 +144,25 @@ TEST_CASE("a stuck tick delays no other, and stop names it by the deadline") {
     CHECK(f.runs_reach(10, 1s));
     CHECK(eventually([&] { return entered.load(); }));
     StopResult result;
-    CHECK(timed([&] { result = f.scheduler.stop(3s); }) < 6s);
+    const auto time = timed([&] { result = f.scheduler.stop(4s); });
+    CHECK(time >= 4s);
+    CHECK(time < 5s);
     CHECK(result.stuck == Strings{"tick slow"});
     CHECK(f.events.back() == "-early");
     release.count_down();
+}
+
+TEST_CASE_METHOD(ScheduleFixture, "stuck components share one deadline, and each leaves time for the others") {
+    const std::array probes{add("a", 1), add("b", 2)};
+    for (const auto& probe : probes) probe->stuck = true;
+    scheduler.start();
+    const auto deadline = std::chrono::steady_clock::now() + 1h;
+    CHECK(scheduler.stop(deadline).stuck == Strings{"b", "a"});
+    for (const auto& probe : probes) {
+        REQUIRE(probe->deadlines.size() == 2);
+        CHECK(probe->deadlines[0] < deadline - 10min);
+        CHECK(probe->deadlines[1] == deadline);
+    }
 }
 
 TEST_CASE("an outbox has five ticks, and all but durability can be switched off") {
