@@ -1,5 +1,5 @@
 outbox_add_component(redis backend.cpp client.cpp command.cpp connection.cpp failover_guard.cpp log_pages.cpp
-                     sentinels.cpp socket.cpp stream_adding.cpp stream_consumer.cpp stream_group.cpp
+                     sentinels.cpp socket.cpp stream_adder.cpp stream_consumer.cpp stream_group.cpp
                      stream_link.cpp stream_publisher.cpp stream_reader.cpp tls.cpp writer.cpp)
 outbox_embed(outbox_redis lua outbox::redis::lua)
 target_link_libraries(outbox_redis PRIVATE hiredis::hiredis)

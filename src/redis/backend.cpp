@@ -383,7 +383,7 @@ std::size_t RedisBackend::repair(const Stop& stop) {
                 const bool damaged = !index && !redis::decode_entry(0, scan[1][i + 1].bytes());
                 arguments.push_back(util::cat(damaged ? "!" : "", name.substr(0, name.find(':'))));
             }
-            mended += static_cast<std::size_t>(parts_->run(lua::mend, arguments, stop).number());
+            mended += static_cast<std::size_t>(parts_->run(lua::repair, arguments, stop).number());
         }
     }
     parts_->repair_cursors->set(cursors);

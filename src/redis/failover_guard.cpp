@@ -80,7 +80,7 @@ std::size_t FailoverGuard::keeping_up(const Replication& seen, const Baseline& b
     // One that lags steadily reaches any fixed offset in the end, and would then hold up the next call too.
     auto recent = recent_->get();
     if (const auto now = steady_clock::now(); now >= recent.stale_at)
-        recent_->set(recent = {seen.offset, now + patience_ / 2});
+        recent_->set(recent = {seen.offset, now + timeout_ / 2});
     return std::max(std::min(baseline.keeping_up, seen.reached(missed)), seen.reached(std::max(recent.offset, missed)));
 }
 
@@ -104,7 +104,7 @@ void FailoverGuard::await_replicas(Connection& connection, const std::stop_token
     const auto baseline = baseline_->get();
     const auto started = steady_clock::now();
     // In short turns, since WAIT does not end when a replica leaves.
-    const auto turn = std::to_string(std::clamp<Duration>(patience_, 1ms, 50ms) / 1ms);
+    const auto turn = std::to_string(std::clamp<Duration>(timeout_, 1ms, 50ms) / 1ms);
     std::vector<RedisWords> commands{mark_, {"WAIT", std::to_string(baseline.keeping_up), turn}, replication_info()};
     std::optional<std::int64_t> written;
     bool forbidden = false;
@@ -117,7 +117,7 @@ void FailoverGuard::await_replicas(Connection& connection, const std::stop_token
         forbidden = forbidden || replies[0].is_error() || replies[1].is_error();
         const auto confirmed = forbidden ? seen.reached(*written) : static_cast<std::size_t>(replies[1].number());
         if (confirmed >= wanted) return check_primary(connection, seen, std::nullopt, stop);
-        if (steady_clock::now() - started >= patience_ + (forbidden ? 1s : 0s))
+        if (steady_clock::now() - started >= timeout_ + (forbidden ? 1s : 0s))
             return check_primary(connection, seen, written, stop);
         if (forbidden) pause(4, stop);
         commands[0] = {"PING"};

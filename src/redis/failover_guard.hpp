@@ -24,11 +24,11 @@ public:
     /// Throws `StoreError` if no Sentinel answers.
     using AskSentinels = std::function<SentinelView(const std::stop_token&)>;
 
-    /// `ask` is empty without Sentinel. A replica that takes longer than `patience` is left out until it is near the
+    /// `ask` is empty without Sentinel. A replica that takes longer than `timeout` is left out until it is near the
     /// primary again.
     /// `WAIT` covers only what precedes a connection's last write, so to confirm reads, `mark` must be a write.
-    FailoverGuard(AskSentinels ask, Duration patience, RedisWords mark)
-        : ask_{std::move(ask)}, patience_{patience}, mark_{std::move(mark)} {}
+    FailoverGuard(AskSentinels ask, Duration timeout, RedisWords mark)
+        : ask_{std::move(ask)}, timeout_{timeout}, mark_{std::move(mark)} {}
 
     /// Throws `TryAgain` if the primary was replaced while the connection was idle. That spares the next write an
     /// unknown outcome.
@@ -68,7 +68,7 @@ private:
                        const std::stop_token& stop);
 
     AskSentinels ask_;
-    Duration patience_;
+    Duration timeout_;
     RedisWords mark_;
     util::PerProcess<util::Guarded<Baseline>> baseline_;
     util::PerProcess<util::Guarded<Recent>> recent_;

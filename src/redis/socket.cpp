@@ -30,7 +30,7 @@ public:
         setsockopt(context_->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     }
 
-    void write(std::string_view bytes, Duration patience, const std::stop_token& stop) override {
+    void write(std::string_view bytes, Duration timeout, const std::stop_token& stop) override {
         while (!bytes.empty()) {
             const auto sent = send(context_->fd, bytes.data(), bytes.size(), MSG_NOSIGNAL);
             if (sent >= 0) {
@@ -38,7 +38,7 @@ public:
                 continue;
             }
             check_errno();
-            if (!waiter_.wait(context_->fd, POLLOUT, std::chrono::steady_clock::now() + patience, stop))
+            if (!waiter_.wait(context_->fd, POLLOUT, std::chrono::steady_clock::now() + timeout, stop))
                 fail("timed out");
         }
     }

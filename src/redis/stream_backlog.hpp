@@ -17,8 +17,9 @@ struct StreamPlace {
     friend auto operator<=>(const StreamPlace&, const StreamPlace&) = default;
 };
 
-/// The pending entries that a reader owes but does not have in memory: those whose lane is backing off, and those
-/// to be fetched again. Nothing new is read while any are to be fetched, which keeps each lane in order. Does no I/O.
+/// The pending entries that a reader has yet to handle, and does not have in memory: those whose lane is backing off,
+/// and those to be fetched again. Nothing new is read while any are to be fetched, which keeps each lane in order. Does
+/// no I/O.
 class StreamBacklog {
 public:
     explicit StreamBacklog(std::size_t streams) : owed_(streams) {}

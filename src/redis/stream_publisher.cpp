@@ -1,5 +1,5 @@
 #include "server_checks.hpp"
-#include "stream_adding.hpp"
+#include "stream_adder.hpp"
 #include "stream_clients.hpp"
 #include "stream_keys.hpp"
 

@@ -22,9 +22,9 @@ std::string openssl_error() {
 /// OpenSSL works on buffers in memory, and the socket underneath does all the waiting.
 class Tls final : public Transport {
 public:
-    Tls(SSL_CTX* context, std::unique_ptr<Transport> socket, const std::string& name, Duration patience,
+    Tls(SSL_CTX* context, std::unique_ptr<Transport> socket, const std::string& name, Duration timeout,
         const std::stop_token& stop)
-        : socket_{std::move(socket)}, patience_{patience}, ssl_{SSL_new(context), SSL_free} {
+        : socket_{std::move(socket)}, timeout_{timeout}, ssl_{SSL_new(context), SSL_free} {
         if (!ssl_) throw StoreError{"Redis TLS: out of memory"};
         SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
         if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), name.c_str()) != 1) {
@@ -32,17 +32,17 @@ public:
             SSL_ctrl(ssl_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
                      const_cast<char*>(name.c_str()));
         }
-        if (drive([&] { return SSL_connect(ssl_.get()); }, std::chrono::steady_clock::now() + patience, stop) == 0) {
+        if (drive([&] { return SSL_connect(ssl_.get()); }, std::chrono::steady_clock::now() + timeout, stop) == 0) {
             throw StoreError{"Redis TLS: no handshake within connect_timeout"};
         }
     }
 
-    void write(std::string_view bytes, Duration patience, const std::stop_token& stop) override {
-        patience_ = patience;
+    void write(std::string_view bytes, Duration timeout, const std::stop_token& stop) override {
+        timeout_ = timeout;
         while (!bytes.empty()) {
             const auto size = static_cast<int>(std::min<std::size_t>(bytes.size(), 65536));
             const auto written = drive([&] { return SSL_write(ssl_.get(), bytes.data(), size); },
-                                       std::chrono::steady_clock::now() + patience, stop);
+                                       std::chrono::steady_clock::now() + timeout, stop);
             if (written == 0) throw StoreError{"Redis TLS: timed out"};
             bytes.remove_prefix(written);
         }
@@ -65,7 +65,7 @@ private:
                                  (verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : openssl_error())};
             }
             for (int size = 0; (size = BIO_read(SSL_get_wbio(ssl_.get()), buffer_.data(), buffer_size)) > 0;) {
-                socket_->write({buffer_.data(), static_cast<std::size_t>(size)}, patience_, stop);
+                socket_->write({buffer_.data(), static_cast<std::size_t>(size)}, timeout_, stop);
             }
             if (result > 0) return static_cast<std::size_t>(result);
             const auto size = socket_->read(buffer_, deadline, stop);
@@ -77,7 +77,7 @@ private:
     static constexpr int buffer_size = 65536;
 
     std::unique_ptr<Transport> socket_;
-    Duration patience_;
+    Duration timeout_;
     std::unique_ptr<SSL, decltype(&SSL_free)> ssl_;
     std::array<char, buffer_size> buffer_{};
 };
@@ -102,9 +102,9 @@ TlsContext::TlsContext(const RedisTls& options) : server_name_{options.server_na
 }
 
 std::unique_ptr<Transport> TlsContext::secure(std::unique_ptr<Transport> socket, const std::string& host,
-                                              Duration patience, const std::stop_token& stop) const {
+                                              Duration timeout, const std::stop_token& stop) const {
     return std::make_unique<Tls>(static_cast<SSL_CTX*>(context_.get()), std::move(socket),
-                                 server_name_.empty() ? host : server_name_, patience, stop);
+                                 server_name_.empty() ? host : server_name_, timeout, stop);
 }
 
 }  // namespace outbox::redis
@@ -118,7 +118,7 @@ TlsContext::TlsContext(const RedisTls& /*options*/) {
 }
 
 std::unique_ptr<Transport> TlsContext::secure(std::unique_ptr<Transport> /*socket*/, const std::string& /*host*/,
-                                              Duration /*patience*/, const std::stop_token& /*stop*/) const {
+                                              Duration /*timeout*/, const std::stop_token& /*stop*/) const {
     throw ConfigError{"rediss:// needs outbox to be built with OpenSSL"};
 }
 

@@ -22,8 +22,8 @@ public:
     Transport& operator=(const Transport&) = delete;
     virtual ~Transport() = default;
 
-    /// Gives up if the server takes nothing for `patience`.
-    virtual void write(std::string_view bytes, Duration patience, const std::stop_token& stop) = 0;
+    /// Gives up if the server takes nothing for `timeout`.
+    virtual void write(std::string_view bytes, Duration timeout, const std::stop_token& stop) = 0;
     /// Returns 0 if nothing came by the deadline.
     virtual std::size_t read(std::span<char> into, Cutoff deadline, const std::stop_token& stop) = 0;
 };
@@ -42,7 +42,7 @@ public:
     explicit TlsContext(const RedisTls& options);
 
     [[nodiscard]] std::unique_ptr<Transport> secure(std::unique_ptr<Transport> socket, const std::string& host,
-                                                    Duration patience, const std::stop_token& stop) const;
+                                                    Duration timeout, const std::stop_token& stop) const;
 
 private:
     std::shared_ptr<void> context_;

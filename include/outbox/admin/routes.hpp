@@ -35,7 +35,7 @@ public:
         if (stats.inbox_horizon && force == Force::no && !first.entries.empty()) {
             detail::check_horizon(first.entries.front().enqueued_at, *stats.inbox_horizon);
         }
-        const auto stored = look(route, stop);
+        const auto stored = catalog_of(route, stop);
         const bool was_paused = stored.readers.front().paused;
         for (bool done = false; !done;) {
             const auto idle = pause_and_wait(route, stop);
@@ -74,7 +74,7 @@ public:
 
 private:
     /// The catalog, with only that route's readers.
-    [[nodiscard]] Catalog look(std::string_view route, const std::stop_token& stop) const {
+    [[nodiscard]] Catalog catalog_of(std::string_view route, const std::stop_token& stop) const {
         auto catalog = backend_->read_catalog(stop);
         catalog.require_route(route);
         std::erase_if(catalog.readers, [&](const ReaderState& state) { return state.reader.route != route; });
@@ -90,7 +90,7 @@ private:
 
     void amend(std::string_view route, bool paused, const std::stop_token& stop) {
         for (bool done = false; !done;) {
-            const auto catalog = look(route, stop);
+            const auto catalog = catalog_of(route, stop);
             std::vector<Amendment> amendments;
             amendments.reserve(catalog.readers.size());
             for (const auto& state : catalog.readers) amendments.push_back({state.reader.id, paused});
@@ -98,12 +98,12 @@ private:
         }
     }
 
-    /// Pausing once more after the leases are gone shuts out an owner that is only frozen.
+    /// It pauses once more after the leases are gone. That shuts out an owner which is frozen and may wake up.
     Catalog pause_and_wait(std::string_view route, const std::stop_token& stop) {
         const auto give_up_at = std::chrono::steady_clock::now() + std::chrono::minutes{1};
         for (bool was_idle = false; std::chrono::steady_clock::now() < give_up_at;) {
             amend(route, true, stop);
-            auto catalog = look(route, stop);
+            auto catalog = catalog_of(route, stop);
             const bool idle = std::ranges::all_of(
                 catalog.readers, [](const ReaderState& state) { return state.paused && state.owner.empty(); });
             if (std::exchange(was_idle, idle) && idle) return catalog;

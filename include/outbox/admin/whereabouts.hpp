@@ -90,7 +90,7 @@ inline Whereabouts whereabouts_of(OutboxBackend& store, const Entry& entry, cons
 /// Absent if the store has no such message: it never committed, was cancelled, or was delivered and purged.
 /// Ids have no index, so that answer takes a pass over the log. Throws `StoreError`.
 inline std::optional<Whereabouts> find_message(OutboxBackend& store, const Uuid& id, const std::stop_token& stop = {}) {
-    // In the order that a message moves, so that none slips between two looks.
+    // The places are searched in the order that a message moves through them, so it cannot slip past the search.
     if (const auto page = store.read_scheduled({.id = id}, {}, stop); !page.entries.empty()) {
         return Whereabouts{id, page.entries.front().salvage(), {}, page.entries.front().enqueued_at};
     }

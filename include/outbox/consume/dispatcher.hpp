@@ -76,7 +76,7 @@ public:
         }
         if (!succeeded && !failure)
             return {&entry, Outcome::retry, "no handler takes the type " + util::quote(event.type())};
-        // A handler that could not run has not had its turn.
+        // A handler that asked for later, or was unavailable, must still get the event, even if another one succeeded.
         const bool put_off =
             failure && (failure->outcome == Outcome::later || failure->outcome == Outcome::unavailable);
         if (failure && (atomic_ || !succeeded || put_off)) return *failure;
@@ -100,7 +100,7 @@ private:
         }
     }
 
-    /// One handler's verdict must not cost another its chance.
+    /// If several handlers fail, the mildest outcome counts, so that one handler's rejection costs no other its retry.
     static int leniency(const Result& result) {
         constexpr std::array order{Outcome::rejected, Outcome::retry, Outcome::later, Outcome::unavailable};
         return static_cast<int>(std::ranges::find(order, result.outcome) - order.begin());

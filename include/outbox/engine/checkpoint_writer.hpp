@@ -39,7 +39,8 @@ public:
         std::optional<bool> committed = false;
         if (transactional()) committed = transactions_->recover(intent_ ? intent_->receipt : "");
         if (!committed) return false;
-        // Even with nothing to change this checks the lease, which an owner that fenced us out of turn has lost.
+        // The write also checks the lease. If that is gone, our recovery has just fenced the rightful owner, and we
+        // must stop.
         if (transactional() || !stored_.intent.empty()) {
             write(*committed ? intent_.value().change : Change{{stored_.cursor, stored_.parked}});
         }

@@ -23,13 +23,13 @@ class Deferrals {
 public:
     [[nodiscard]] bool empty() const { return topics_.empty(); }
 
-    /// Whether the entry may be behind a deferred one.
+    /// Whether the entry may be behind a deferred message.
     [[nodiscard]] bool covers(const Entry& entry) const {
         const auto found = topics_.find(entry.topic);
         return found != topics_.end() && (found->second.whole || found->second.lanes.contains(entry.lane));
     }
 
-    /// Whether it is known to be behind one, and so behind all that its lane has in the held set.
+    /// Whether the entry is certainly behind a deferred message, and so behind all the held messages of its lane.
     [[nodiscard]] bool follows_one(const Entry& entry) const {
         const auto topic = topics_.find(entry.topic);
         if (topic == topics_.end()) return false;
@@ -54,7 +54,7 @@ public:
         return all;
     }
 
-    /// Has the topic read again, though it is parked.
+    /// Lets the topic's messages be read again, although the topic is parked.
     void retry(std::string_view name) {
         if (const auto found = topics_.find(name); found != topics_.end()) found->second.freed = true;
     }

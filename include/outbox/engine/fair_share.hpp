@@ -32,7 +32,7 @@ inline std::vector<ReaderId> fair_share(std::span<const ReaderState> partitions,
         any_free = any_free || partition.owner.empty();
         if (partition.owner.empty() && share.size() < quota) share.push_back(partition.reader.id);
     }
-    // What is free, or about to be, may be all that the other needs.
+    // A partition that is free, or soon will be, may be all that the other instance needs. So ours are kept for now.
     share.resize(std::min(share.size(), any_free || share.size() > most ? most : quota));
     return share;
 }

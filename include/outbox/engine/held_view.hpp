@@ -69,7 +69,7 @@ public:
         return all_lanes_ ? all_lanes_->contains(entry.lane) : std::ranges::binary_search(answered, entry.lane);
     }
 
-    /// Whether the store may hold some of the entry's lane, when there is no answer from it to go by.
+    /// Whether the held set may have messages of the entry's lane, judged without asking the store.
     [[nodiscard]] bool may_hold_lane_of(const Entry& entry) const {
         return topics_.contains(entry.topic) && (!all_lanes_ || all_lanes_->contains(entry.lane));
     }

@@ -9,10 +9,10 @@
 
 namespace outbox::detail {
 
-/// What is over in a moment, but stays in the health report for long enough to raise an alert. Thread-safe.
+/// Brief events that stay in the health report for an hour, so that they can raise an alert. Thread-safe.
 class Incidents {
 public:
-    /// Texts must be few.
+    /// Each distinct text is kept for good, so it must not contain ids or counts.
     void add(const std::string& text, TimePoint now) {
         const std::scoped_lock lock{mutex_};
         shown_until_[text] = now + std::chrono::hours{1};

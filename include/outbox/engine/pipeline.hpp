@@ -152,7 +152,8 @@ public:
         return tally;
     }
 
-    /// Returns how many messages that delivers. If it did not commit, the relay must reload before it sends more.
+    /// Returns how many messages the transaction delivered. If it did not commit, the relay must reload before it sends
+    /// more.
     std::size_t settle(const Settlement& settlement) {
         const auto [from_log, from_held] = staged_.take(settlement.topic);
         for (const auto& copy : from_held) {
@@ -179,7 +180,8 @@ public:
         return change;
     }
 
-    /// What still stands when a transaction aborts and takes its deliveries with it. The relay must reload afterwards.
+    /// The progress that survives an aborted transaction: the failures, but no deliveries. The relay must reload
+    /// afterwards.
     Change take_failures(Cursor stored) {
         std::vector<Position> positions(failures_.size());
         std::ranges::transform(failures_, positions.begin(), &Hold::position);
@@ -200,7 +202,7 @@ private:
         const bool only_waits = result.outcome == Outcome::topic_unavailable && !origin.held;
         if (!only_waits || !defer(entry, held_.may_hold_lane_of(entry))) hold_failed(entry, how);
         if (result.outcome != Outcome::rejected || !policy_.parking().parked(entry.topic)) return;
-        // The messages that it is probed with may be bad themselves.
+        // The topic's probes may be bad messages themselves, so it gets new ones.
         probe_bytes_[std::string{entry.topic}] = most_probe_bytes;
         deferred_.retry(entry.topic);
     }
@@ -219,7 +221,7 @@ private:
     bool defer(const Entry& entry, bool lane_may_be_held) {
         const bool parked = policy_.parking().parked(entry.topic);
         if (!deferred_.covers(entry) && (take_room(entry) || (parked && take_as_probe(entry)))) return false;
-        // Held messages are sent first, so what belongs ahead of one has to be held too.
+        // Held messages are sent first, so an entry that belongs ahead of a held message must be held too.
         const bool in_doubt = lane_may_be_held && entry.position <= last_held_ && !deferred_.follows_one(entry);
         if (held_.pends_behind(entry) || (in_doubt && ask_.holds_from(entry))) return false;
         deferred_.add(entry, parked, in_doubt);
@@ -245,7 +247,7 @@ private:
         return true;
     }
 
-    /// A damaged entry is dead without troubling the publisher.
+    /// False if the entry is damaged. It is then marked dead, and never reaches the publisher.
     bool decodes(const Entry& entry, int attempts) {
         try {
             if (!spi::is_legal_name(entry.topic)) throw FormatError{"its topic is not a legal name"};

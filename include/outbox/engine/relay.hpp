@@ -60,13 +60,14 @@ public:
         signal_.raise();
     }
 
-    /// Has it look at the store afresh. `caught_up` is true once all that is due now has been answered and stored.
+    /// Makes the relay read the store again. `caught_up` is true once every message that is due now has been answered
+    /// and stored.
     void catch_up() {
         log_changed_ = held_changed_ = true;
-        ++asked_;
+        ++catch_ups_asked_;
         signal_.raise();
     }
-    [[nodiscard]] bool caught_up() const { return answered_ == asked_; }
+    [[nodiscard]] bool caught_up() const { return catch_ups_done_ == catch_ups_asked_; }
 
     /// Takes no more messages, waits up to `until` for those in flight, stores its progress and finishes.
     void drain(TimePoint until) {
@@ -102,10 +103,10 @@ public:
         try {
             if (!stop_.stop_requested()) return advance();
         } catch (const StoreError&) {
-            settling_ = !settling_ && session_ && session_->outlasts_stalls();
+            awaiting_last_answers_ = !awaiting_last_answers_ && session_ && session_->outlasts_stalls();
             return start_over();
         } catch (...) {
-            settling_ = false;
+            awaiting_last_answers_ = false;
             return start_over();
         }
         return finish();
@@ -120,17 +121,18 @@ private:
     [[nodiscard]] CircuitBreaker& breaker() const { return *route_.options.breaker; }
     [[nodiscard]] bool draining() const { return drain_until_.load() != never; }
 
-    /// The time is not enough: another owner may have come and gone, and the heartbeat won the lease back.
+    /// Checking the time alone would not do: another owner may have come and gone before the heartbeat won the lease
+    /// back.
     [[nodiscard]] bool holds(const Lease& lease) const {
         const auto held = held_lease_.get();
         return context_.now() < held.until && held.lease == lease;
     }
 
-    /// For use in a handler of the error.
+    /// Call it only in a `catch` block.
     TimePoint start_over() {
         if (!stop_.stop_requested()) fail(util::current_error());
         if (stop_.stop_requested() || draining()) return finish();
-        if (!settling_) close();
+        if (!awaiting_last_answers_) close();
         return pace_.resume_at();
     }
 
@@ -138,7 +140,7 @@ private:
         const auto held = held_lease_.get();
         const bool lapsed = context_.now() >= held.until;
         if (lapsed || (checkpoints_ && checkpoints_->lease() != held.lease)) close();
-        if (settling_) {
+        if (awaiting_last_answers_) {
             session_->poll();
             if (session_->outlasts_stalls() && !draining()) return context_.now() + poll_interval;
             close();
@@ -151,15 +153,7 @@ private:
         }
         if (!run_ && checkpoints_->recover()) begin_run();
 
-        std::optional<TimePoint> next = never;
-        if (run_) {
-            const std::size_t asked = asked_;
-            if (answered_ != asked) run_->checkpoint_now();
-            if (log_changed_.exchange(false)) run_->notify(Notification::log);
-            if (held_changed_.exchange(false)) run_->notify(Notification::held);
-            next = run_->step(draining());
-            if (next && answered_ != asked && run_->idle()) answered_ = asked;
-        }
+        const auto next = run_ ? step_run() : never;
         if (!next) {
             run_.reset();
             checkpoints_.reset();
@@ -167,6 +161,17 @@ private:
             return context_.now();
         }
         return std::min({*next, held.until, await_destination()});
+    }
+
+    /// Passes on what other threads have asked for, and steps the run.
+    std::optional<TimePoint> step_run() {
+        const std::size_t asked = catch_ups_asked_;
+        if (catch_ups_done_ != asked) run_->checkpoint_now();
+        if (log_changed_.exchange(false)) run_->notify(Notification::log);
+        if (held_changed_.exchange(false)) run_->notify(Notification::held);
+        const auto next = run_->step(draining());
+        if (next && catch_ups_done_ != asked && run_->idle()) catch_ups_done_ = asked;
+        return next;
     }
 
     void load(const Lease& lease) {
@@ -215,13 +220,13 @@ private:
         if (may_block) session_trouble_.set(slow);
         const bool stalled = since != never && now >= since + breaker().options().stall_timeout;
         const bool kept = session_->outlasts_stalls();
-        if (kept || outlasting_) outlast(stalled && kept, now);
+        if (kept || outlasting_) track_outage(stalled && kept, now);
         if (since == never) return never;
         if (stalled && !may_block && !kept) {
             breaker().trip(now);
             fail("the destination does not answer");
         } else if (!slow.empty() && run_ && run_->interrupted()) {
-            // No other lane can go on before the slow handler ends, so it is asked to.
+            // No other lane can go on until the slow handler ends, so closing the session asks the handler to give up.
             fail(slow);
         } else if (now < drain_until_.load()) {
             return std::min(now + poll_interval, drain_until_.load());
@@ -233,7 +238,7 @@ private:
     }
 
     /// Keeps the breaker open for as long as the session waits for its destination. Its entries are the probes.
-    void outlast(bool stalled, TimePoint now) {
+    void track_outage(bool stalled, TimePoint now) {
         const auto outage = session_->outage();
         if (outage.empty() && !stalled) {
             if (std::exchange(outlasting_, false) && run_ && !run_->interrupted()) breaker().close();
@@ -255,7 +260,7 @@ private:
         session_.reset();
         run_.reset();
         checkpoints_.reset();
-        settling_ = outlasting_ = false;
+        awaiting_last_answers_ = outlasting_ = false;
     }
 
     TimePoint finish() {
@@ -280,15 +285,15 @@ private:
     std::atomic<bool> log_changed_ = false;
     std::atomic<bool> held_changed_ = false;
     std::atomic<bool> finished_ = false;
-    std::atomic<std::size_t> asked_ = 0;
-    std::atomic<std::size_t> answered_ = 0;
+    std::atomic<std::size_t> catch_ups_asked_ = 0;
+    std::atomic<std::size_t> catch_ups_done_ = 0;
 
     spi::FailurePolicy policy_;
     std::size_t subscription_;
     spi::RecoveryPace pace_;
-    /// The store failed, and the run is void. A session that outlasts stalls is replaced only once it has its answers,
-    /// so that none of its requests can land behind its successor's.
-    bool settling_ = false;
+    /// The store failed, so the run is over. But a session that outlasts stalls is kept until it has all its answers,
+    /// so that none of its requests can land behind those of the next session.
+    bool awaiting_last_answers_ = false;
     /// The breaker is open because of a stall or an outage that the session is outlasting.
     bool outlasting_ = false;
     TimePoint loaded_at_{};

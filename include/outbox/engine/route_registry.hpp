@@ -36,12 +36,12 @@ public:
 
     [[nodiscard]] Assignments assignments() const { return assignments_.get(); }
 
-    /// The store's catalog, once it has all that it lost back.
+    /// Returns the store's catalog, after putting back whatever the store has lost from it.
     Catalog catalog(const std::stop_token& stop) {
         while (true) {
             const auto asked_at = context_.now();
             auto catalog = store().read_catalog(stop);
-            if (mend(catalog, stop)) continue;
+            if (restore_next(catalog, stop)) continue;
             known_ = catalog;
             known_at_ = asked_at;
             return catalog;
@@ -51,14 +51,14 @@ public:
 private:
     [[nodiscard]] OutboxBackend& store() const { return *context_.backend; }
 
-    /// Gives `route` the readers that `definition` fits.
+    /// Registers `definition`, and assigns the readers that fit it to `route`.
     void assign(const Route& route, const Route& definition, const std::stop_token& stop) {
         const auto [seen, readers] = register_route(store(), definition, [this] { return random_(); }, stop);
         auto all = assignments();
         std::erase_if(all, [&](const auto& item) { return item.second.route == &route; });
         for (const auto& reader : readers) all.emplace(reader.id, Assignment{&route, reader});
         assignments_.set(std::move(all));
-        // What else is missing from `seen` has yet to be noticed, so only this route is updated.
+        // Only this route is updated. If `seen` lacks other routes, the next heartbeat must still notice that.
         if (!known_) known_ = seen;
         std::erase_if(known_->readers, [&](const ReaderState& state) { return state.reader.route == route.name; });
         for (const auto& state : seen.readers) {
@@ -75,8 +75,8 @@ private:
         return lost;
     }
 
-    /// Takes one step towards the catalog that was lost. False if none is left to take.
-    bool mend(const Catalog& catalog, const std::stop_token& stop) {
+    /// Restores one part of a lost catalog. False if nothing is left to restore.
+    bool restore_next(const Catalog& catalog, const std::stop_token& stop) {
         const auto lost = lost_from(catalog);
         if (!lost.empty()) report_loss(catalog.timeline);
         if (lost_retentions(catalog)) {
@@ -105,7 +105,7 @@ private:
         context_.observer().on_store_loss();
     }
 
-    /// False if the route of each has been created anew, by an instance that started after the loss.
+    /// False if nothing was put back, because an instance that started after the loss has created those routes anew.
     bool put_back(const Catalog& catalog, const std::vector<ReaderState>& lost, const std::stop_token& stop) {
         const auto finished = last_position_from_before(catalog, stop);
         std::vector<NewReader> readers;

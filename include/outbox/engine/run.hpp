@@ -20,7 +20,7 @@ namespace outbox::detail {
 /// A relay's work between one load from the store and the next: reads, submits, collects and checkpoints.
 class Run {
 public:
-    /// What the relay lends. All of it outlives the run.
+    /// All of these outlive the run.
     struct Dependencies {
         Context& context;
         const Reader& reader;
@@ -30,7 +30,7 @@ public:
         std::stop_token stop;
         /// Throws unless the lease is still good.
         std::function<void()> check_lease;
-        /// Told why messages do not flow, or nothing when they do.
+        /// Called with the reason why messages do not flow, or with an empty text when they do.
         std::function<void(const std::string&)> report;
     };
 
@@ -173,7 +173,7 @@ private:
         return room() ? std::min({read_at_, held_at(), refresh_at_}) : never;
     }
 
-    /// Only at the end of the log, so that reading them again and again cannot starve the rest.
+    /// Deferred messages are read again only once the relay has caught up, so that they cannot starve new ones.
     void resume_deferred() {
         refresh_at_ = std::min(refresh_at_, now() + deps_.context.options.poller.interval);
         if (!caught_up_ || !pipeline_.reopen_deferred()) return;

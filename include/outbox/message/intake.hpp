@@ -14,7 +14,7 @@ using HeaderHook = std::function<std::vector<Header>(const Message&)>;
 
 namespace spi {
 
-/// What every writer does to messages before it stores them. Calls throw `InvalidMessage`.
+/// Adds headers to messages and validates them, for every writer. Calls throw `InvalidMessage`.
 class Intake {
 public:
     /// The most that one call takes, counting 64 bytes a message beside its size and topic.

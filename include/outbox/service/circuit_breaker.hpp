@@ -111,7 +111,7 @@ public:
         }
     }
 
-    /// There is nothing left to probe with, so the probes that passed are enough.
+    /// There are no more messages to probe with, so the breaker closes if any probe has passed.
     void ran_dry() {
         const std::scoped_lock lock{mutex_};
         if (state_ == BreakerState::half_open && probes_passed_ > 0) enter(BreakerState::closed);

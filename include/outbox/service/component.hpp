@@ -14,11 +14,12 @@ public:
     Component& operator=(const Component&) = delete;
     virtual ~Component() = default;
 
-    /// Throws to fail the whole start. It is then stopped no further, and may be started again,
-    /// as may the components that were stopped because of it.
+    /// Throws to fail the whole start. `stop` is then not called on this component. It may be started again, and so may
+    /// the components that were stopped because of the failure.
     virtual void start(const std::stop_token& cancelled) = 0;
 
-    /// Returns by `deadline`: true if stopped. After false it is called once more, with a later deadline.
+    /// Must return by `deadline`, with true if it has stopped. After false, it is called once more with a later
+    /// deadline.
     virtual bool stop(Cutoff deadline) = 0;
 };
 

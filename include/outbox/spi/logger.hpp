@@ -29,7 +29,8 @@ public:
     void debug(std::string_view text) { write(spdlog::level::debug, text); }
     void info(std::string_view text) { write(spdlog::level::info, text); }
 
-    /// A `subject` gets one line in ten seconds, which says how many were left out. Subjects must be few.
+    /// A `subject` gets one line in ten seconds, which says how many were left out. Each distinct subject is
+    /// kept for good, so it must not contain ids or counts.
     void warn(std::string_view subject, std::string_view text) { limited(spdlog::level::warn, subject, text); }
     void error(std::string_view subject, std::string_view text) { limited(spdlog::level::err, subject, text); }
 

@@ -27,11 +27,11 @@ enum class Outcome : std::uint8_t {
     retry,
     /// This message can never succeed as things are: dead at once.
     rejected,
-    /// Try again after `Result::delay`. Free.
+    /// Try again after `Result::delay`. Costs no attempt.
     later,
-    /// The topic takes nothing at present, so it is parked. Free.
+    /// The topic takes nothing at present, so it is parked. Costs no attempt.
     topic_unavailable,
-    /// The destination takes nothing at present. Free; feeds the breaker.
+    /// The destination takes nothing at present. Costs no attempt, and counts towards opening the breaker.
     unavailable,
     /// Not delivered, because an earlier message of its lane was not.
     skipped,
@@ -40,7 +40,7 @@ enum class Outcome : std::uint8_t {
 };
 
 struct Result {
-    /// The very entry that was submitted.
+    /// The address of the entry as it was submitted, not of a copy.
     const Entry* entry = nullptr;
     Outcome outcome = Outcome::delivered;
     /// Stored and logged, so it must hold no payload or secret.

@@ -1,4 +1,4 @@
-#include "stream_adding.hpp"
+#include "stream_adder.hpp"
 
 #include "stream_entry.hpp"
 #include "stream_keys.hpp"
