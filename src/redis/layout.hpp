@@ -36,7 +36,7 @@ struct Keys {
         }
     }
 
-    /// Also the name of the channel for news.
+    /// Also the name of the channel for notifications.
     [[nodiscard]] const std::string& state() const { return all[0]; }
     [[nodiscard]] const std::string& log() const { return all[1]; }
     [[nodiscard]] const std::string& entries() const { return all[2]; }

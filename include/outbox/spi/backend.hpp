@@ -186,7 +186,8 @@ public:
     OutboxBackend& operator=(const OutboxBackend&) = delete;
     virtual ~OutboxBackend() = default;
 
-    /// Migrates the store if that is allowed, and checks that this release may run on it.
+    /// Migrates the store if that is allowed, and checks that this release may run on it. A backend on which this has
+    /// not been called never migrates.
     virtual void prepare(const Stop& stop) = 0;
 
     /// Calls `announce` as things change, until `stop`. A notification can be lost; the poller makes up for that.
