@@ -40,7 +40,7 @@ public:
 
     /// Gives the client a turn. A caller that is one of the pool's threads comes back by itself, and need not `wake`.
     void add_turn(Client& client, bool wake) {
-        if (std::find(turns_.begin(), turns_.end(), &client) == turns_.end()) turns_.push_back(&client);
+        if (std::ranges::find(turns_, &client) == turns_.end()) turns_.push_back(&client);
         if (wake) turn_added_.notify_one();
     }
 
