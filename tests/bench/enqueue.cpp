@@ -37,7 +37,7 @@ public:
                 for (auto number = next++; number < total_; number = next++) {
                     const auto message = Workload{}.message(topic_, number);
                     pqxx::work transaction{connection};
-                    transaction.exec(insert_, pqxx::params{message.key, 100});
+                    transaction.exec(insert_, pqxx::params{*message.key, 100});
                     write_(transaction, message);
                     transaction.commit();
                 }

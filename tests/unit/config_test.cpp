@@ -5,6 +5,7 @@
 #include <outbox/config/kafka.hpp>
 #include <outbox/config/postgres.hpp>
 #include <outbox/config/redis.hpp>
+#include <outbox/doctor.hpp>
 
 #include <regex>
 
