@@ -9,18 +9,19 @@ namespace outbox::kafka {
 namespace {
 
 TopicDescription description_of(const rd_kafka_ConfigResource_t* resource) {
-    TopicDescription found{rd_kafka_ConfigResource_name(resource), rd_kafka_ConfigResource_error(resource)};
+    TopicDescription found{.name = rd_kafka_ConfigResource_name(resource),
+                           .error = rd_kafka_ConfigResource_error(resource)};
     std::size_t count = 0;
     const auto* entries = rd_kafka_ConfigResource_configs(resource, &count);
     for (const auto* entry : std::span{entries, count}) {
         const std::string_view name = rd_kafka_ConfigEntry_name(entry);
         const char* value = rd_kafka_ConfigEntry_value(entry);
         if (value == nullptr) continue;
-        if (name == "max.message.bytes") found.facts.max_bytes = std::strtoull(value, nullptr, 10);
+        if (name == "max.message.bytes") found.config.max_bytes = std::strtoull(value, nullptr, 10);
         if (name == "cleanup.policy") {
             found.cleanup_policy = value;
             const bool compacted = found.cleanup_policy.find("compact") != std::string::npos;
-            found.facts.policy = compacted ? CleanupPolicy::compacted : CleanupPolicy::ordinary;
+            found.config.policy = compacted ? CleanupPolicy::compacted : CleanupPolicy::ordinary;
         }
     }
     return found;
@@ -57,7 +58,8 @@ std::vector<TopicDescription> descriptions_in(rd_kafka_event_t* event, std::span
     all.reserve(names.size());
     for (const auto& name : names) {
         const auto found = answered.find(name);
-        all.push_back(found != answered.end() ? description_of(found->second) : TopicDescription{name, error});
+        all.push_back(found != answered.end() ? description_of(found->second)
+                                              : TopicDescription{.name = name, .error = error});
     }
     return all;
 }
@@ -71,7 +73,7 @@ std::vector<TopicDescription> describe_topics(rd_kafka_t* client, std::span<cons
 
 EventHandle await_answer(const QueueHandle& queue, const std::stop_token& stop) {
     while (true) {
-        if (EventHandle event{rd_kafka_queue_poll(queue.get(), slice_ms)}) return event;
+        if (EventHandle event{rd_kafka_queue_poll(queue.get(), stop_check_ms)}) return event;
         check_stop(stop);
     }
 }

@@ -6,16 +6,16 @@
 
 namespace outbox::kafka {
 
-/// One way into Kafka, for some of a session's topics. This plain one has an idempotent producer.
+/// Sends some of a session's topics. This base class uses an idempotent producer with no transactions.
 class Channel {
 public:
-    Channel(const Surroundings& surroundings, Settings settings, Sender::Mode mode = Sender::Mode::idempotent)
-        : sender{surroundings, std::move(settings), mode} {}
+    Channel(const ChannelContext& context, Settings settings, Sender::Mode mode = Sender::Mode::idempotent)
+        : sender{context, std::move(settings), mode} {}
     Channel(const Channel&) = delete;
     Channel& operator=(const Channel&) = delete;
     virtual ~Channel() = default;
 
-    /// Sends `incoming`, and empties it.
+    /// Passes the entries in `incoming` to the sender, and empties `incoming`.
     void submit() {
         if (incoming.empty()) return;
         sender.add(incoming);
@@ -24,26 +24,26 @@ public:
     }
 
     virtual void poll(std::vector<Result>& results) {
-        sender.collect(results);
-        sender.resolve(results, false);
+        sender.poll(results);
+        sender.answer_failures(results, false);
         advance();
     }
 
-    /// Whether nothing that it was given of that topic is still open.
+    /// Whether every entry of that topic that the channel was given has its final outcome.
     [[nodiscard]] virtual bool done_with(std::string_view topic) const {
         return !sender.outgoing().has_records_of(topic);
     }
 
-    /// Only its destruction may follow.
+    /// Asks the channel's threads to stop. The channel can only be destroyed after this.
     virtual void request_stop() { sender.request_stop(); }
 
-    /// Each lane's in order.
+    /// The entries for the next `submit`, each lane's in order.
     std::vector<const Entry*> incoming;
     Sender sender;
 
 private:
-    /// Sends what may go.
-    virtual void advance() { sender.pump(); }
+    /// Takes the next step in sending.
+    virtual void advance() { sender.send_ready(); }
 };
 
 }  // namespace outbox::kafka

@@ -61,12 +61,6 @@ void Client::renew_credentials() const {
     rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(get(), user.c_str(), password.c_str()));
 }
 
-EventQueue::EventQueue(const Client& client, const std::function<void()>& wake)
-    : handle_{rd_kafka_queue_get_main(client.get())} {
-    const auto call = [](rd_kafka_t*, void* function) { (*static_cast<const std::function<void()>*>(function))(); };
-    rd_kafka_queue_cb_event_enable(get(), call, const_cast<std::function<void()>*>(&wake));
-}
-
 void Client::write_log(const rd_kafka_t* client, int /*level*/, const char* /*facility*/, const char* text) {
     auto* logger = static_cast<const Client*>(rd_kafka_opaque(client))->logger_;
     if (logger != nullptr) logger->debug(fmt::format("librdkafka: {}", text));
@@ -88,6 +82,12 @@ void Client::refresh_token(rd_kafka_t* client, const char* /*configuration*/, vo
     } catch (...) {
         rd_kafka_oauthbearer_set_token_failure(client, ("token_provider: " + util::current_error()).c_str());
     }
+}
+
+EventQueue::EventQueue(const Client& client, const std::function<void()>& wake)
+    : handle_{rd_kafka_queue_get_main(client.get())} {
+    const auto call = [](rd_kafka_t*, void* function) { (*static_cast<const std::function<void()>*>(function))(); };
+    rd_kafka_queue_cb_event_enable(get(), call, const_cast<std::function<void()>*>(&wake));
 }
 
 }  // namespace outbox::kafka

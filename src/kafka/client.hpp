@@ -11,11 +11,11 @@ class Logger;
 
 namespace outbox::kafka {
 
-/// A librdkafka client that logs in as the options say, and writes its own log to ours at level debug.
+/// A librdkafka client that logs in as the options say. Its log lines go to `logger` at level debug.
 class Client {
 public:
-    /// `options` and `log`, which may be null, outlive the client. `adjust` sees the configuration last.
-    /// Throws `ConfigError`.
+    /// `options` and `logger` must outlive the client, and `logger` may be null. `adjust` can change the configuration
+    /// just before the client is created. Throws `ConfigError`.
     Client(rd_kafka_type_t type, const KafkaOptions& options, const Settings& settings, Logger* logger,
            const std::function<void(rd_kafka_conf_t*)>& adjust = {});
 
@@ -25,7 +25,7 @@ public:
 
     [[nodiscard]] rd_kafka_t* get() const { return handle_.get(); }
 
-    /// Asks for the credentials again, for its next login.
+    /// Calls the credential provider again. The client uses the result for its next login.
     void renew_credentials() const;
 
 private:
@@ -37,7 +37,7 @@ private:
     ClientHandle handle_;
 };
 
-/// A client's main queue, which calls `wake` when it gets an event. `wake` outlives it.
+/// A client's main queue, which calls `wake` when an event arrives. `wake` must outlive the queue.
 class EventQueue {
 public:
     EventQueue(const Client& client, const std::function<void()>& wake);
@@ -46,7 +46,7 @@ public:
     ~EventQueue() { rd_kafka_queue_cb_event_enable(get(), nullptr, nullptr); }
 
     [[nodiscard]] rd_kafka_queue_t* get() const { return handle_.get(); }
-    /// Null if there is none.
+    /// Returns null if no event is waiting.
     [[nodiscard]] EventHandle next() const { return EventHandle{rd_kafka_queue_poll(get(), 0)}; }
 
 private:

@@ -10,11 +10,12 @@
 
 namespace outbox::kafka {
 
-/// Sends every topic of a route in one transaction at a time, with a token by which a later owner can tell whether
-/// it committed. A failure aborts the transaction, and the relay sends it all again after `recover`.
+/// Sends all topics of a route in one transaction at a time. Each transaction includes a token, by which a later owner
+/// can tell whether it committed. A failure aborts the transaction, and the relay sends everything in it again after
+/// `recover`.
 class ExactlyOnceChannel final : public Channel, public Transactions {
 public:
-    explicit ExactlyOnceChannel(const Surroundings& surroundings);
+    explicit ExactlyOnceChannel(const ChannelContext& context);
 
     void poll(std::vector<Result>& results) override;
     void request_stop() override;
@@ -26,17 +27,19 @@ public:
 
 private:
     void advance() override;
-    void take_token(std::vector<Result>& results);
+    void take_token_result(std::vector<Result>& results);
+    void start_recovery(std::string_view receipt);
+    void replace_producer();
     void forget_transaction();
-    std::optional<bool> await_job();
+    std::optional<bool> poll_job();
 
     const KafkaOptions& options_;
     const SessionContext& context_;
     bool in_transaction_ = false;
     bool aborted_ = false;
     /// The transaction has committed, and the producer is being replaced before the next.
-    bool renewing_ = false;
-    /// The record that seals a transaction, while there is one, and then where it went.
+    bool replacing_producer_ = false;
+    /// The token of the open transaction, once `seal` is called, and where the broker wrote it.
     std::optional<Entry> token_;
     std::optional<Receipt> receipt_;
     const std::string token_key_;

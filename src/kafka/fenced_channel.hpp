@@ -10,14 +10,15 @@
 
 namespace outbox::kafka {
 
-/// Sends one topic in transactions. Each new producer shuts out the earlier ones of the same reader and topic, in any
-/// process, so none of their records can land behind its own.
+/// Sends one topic in transactions. Each new producer fences the earlier producers of the same reader and topic, in any
+/// process, so none of their records can arrive after its own.
 ///
-/// No other topic shares the transaction, since Kafka cannot end one that has touched a partition with no leader.
+/// No other topic shares the transaction, because Kafka cannot end a transaction that has touched a partition with no
+/// leader.
 class FencedChannel final : public Channel {
 public:
-    /// `quota` outlives it.
-    FencedChannel(const Surroundings& surroundings, Settings settings, std::string topic, ProducerQuota& quota);
+    /// `quota` must outlive the channel.
+    FencedChannel(const ChannelContext& context, Settings settings, std::string topic, ProducerQuota& quota);
 
     void poll(std::vector<Result>& results) override;
     [[nodiscard]] bool done_with(std::string_view topic) const override {
@@ -28,19 +29,19 @@ public:
     void commit_staged();
     std::optional<Settlement> take_settlement() { return std::exchange(settlement_, std::nullopt); }
 
-    /// Set if the cluster has refused this login its transactions. Nothing has been sent since, and the session must
-    /// call `take_back` or `park` before the next poll.
+    /// True if the cluster does not let this login use transactions. The channel then sends nothing, and the session
+    /// must call `take_back` or `park` before the next poll.
     [[nodiscard]] bool forbidden() const { return forbidden_; }
 
     /// Returns the unanswered entries, each lane's in order.
     std::vector<const Entry*> take_back();
 
-    /// Answers them with `topic_unavailable`.
+    /// Answers the unanswered entries with `topic_unavailable`.
     void park(std::string reason, std::vector<Result>& results);
 
 private:
     enum class State : std::uint8_t {
-        /// It has no producer that has shut out the earlier ones.
+        /// The channel has no producer that has fenced the earlier ones.
         unfenced,
         fencing,
         between_transactions,
@@ -49,10 +50,15 @@ private:
     };
 
     void advance() override;
+    void start_fencing();
+    void start_commit();
     void begin();
     void start(State state, std::function<bool(const std::stop_token&)> job);
     void take_job_result();
-    void resolve(std::vector<Result>& results);
+    void check_job_for_stall();
+    void poll_sender(std::vector<Result>& results);
+    void answer_failures(std::vector<Result>& results);
+    void drop_producer_if_idle();
     void drop_producer();
     Topic& topic() { return sender.outgoing().topics().at(topic_); }
 
@@ -61,10 +67,11 @@ private:
     ProducerQuota& quota_;
     State state_ = State::unfenced;
     Cutoff state_since_{};
+    /// The open transaction has records that were answered `staged`.
     bool staged_ = false;
     bool commit_wanted_ = false;
     bool forbidden_ = false;
-    /// Its threads have been asked to end, and the next poll waits for them.
+    /// The channel's threads have been asked to stop, and the next poll waits for them.
     bool closing_ = false;
     std::optional<Settlement> settlement_;
     Task task_;

@@ -2,6 +2,7 @@
 
 #include "admin.hpp"
 #include "client.hpp"
+#include "fencing_policy.hpp"
 #include "transactions.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -11,7 +12,7 @@
 namespace outbox::kafka {
 namespace {
 
-/// Tries a transactional id that no relay has, so none is fenced.
+/// Uses a transactional id that no relay has, so that the check fences no relay.
 bool may_fence(const KafkaOptions& options) {
     const Client client{RD_KAFKA_PRODUCER, options,
                         fenced_settings(producer_settings(options), {.route = "doctor"}, "check"), nullptr};
@@ -24,35 +25,16 @@ void examine_fencing(const KafkaOptions& options, const Client& client, std::spa
     if (names.empty()) return;
     std::optional<bool> allowed;
     for (const auto& topic : describe_topics(client.get(), names, {})) {
-        const auto need = need_to_fence(options.fencing, topic.facts.policy);
+        const auto need = need_to_fence(options.fencing, topic.config.policy);
         if (need == FenceNeed::none) continue;
         if (!allowed) allowed = may_fence(options);
-        if (!*allowed) findings.push_back({"fencing", why_unfenced(topic.name, need)});
+        if (!*allowed) findings.push_back({"fencing", explain_unfenced(topic.name, need)});
     }
 }
 
 }  // namespace
 
-FenceNeed need_to_fence(KafkaFencing fencing, CleanupPolicy policy) {
-    if (fencing == KafkaFencing::off) return FenceNeed::none;
-    if (fencing == KafkaFencing::all || policy == CleanupPolicy::compacted) return FenceNeed::required;
-    return policy == CleanupPolicy::unreadable ? FenceNeed::if_allowed : FenceNeed::none;
-}
-
-std::string why_unfenced(const std::string& name, FenceNeed need) {
-    if (need == FenceNeed::required) {
-        return fmt::format(
-            "topic {} must be fenced, and this login may not have transactions: grant it {}, or set kafka.fencing to "
-            "off and accept that a key can end on an old value",
-            name, right_to_fence);
-    }
-    return fmt::format(
-        "topic {} is not fenced, so if it is compacted a key can end on an old value: grant this login DescribeConfigs "
-        "on the topic, and for a compacted one also {}",
-        name, right_to_fence);
-}
-
-/// Asks for every topic, since asking for one by name can create it.
+/// Fetches the metadata of all topics, because a request that names a topic can create it.
 std::vector<Finding> examine_topics(const KafkaOptions& options, std::span<const std::string> topics) {
     const Client client{RD_KAFKA_PRODUCER, options, producer_settings(options), nullptr};
     const rd_kafka_metadata_t* answer = nullptr;
@@ -60,7 +42,7 @@ std::vector<Finding> examine_topics(const KafkaOptions& options, std::span<const
         return {{"destination",
                  fmt::format("Kafka does not answer ({}): check brokers, TLS and the login", rd_kafka_err2str(error))}};
     }
-    const Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> owner{answer};
+    const MetadataHandle owner{answer};
     const std::span known{answer->topics, static_cast<std::size_t>(answer->topic_cnt)};
     std::vector<Finding> findings;
     std::vector<std::string> present;

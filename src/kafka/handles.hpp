@@ -14,11 +14,12 @@ struct Destroy {
 template <class Type, auto destroy>
 using Handle = std::unique_ptr<Type, Destroy<destroy>>;
 
-/// Destroying a client hangs while any of its topics, queues or events lives: declare it before them.
+/// Destroying a client hangs while any of its topics, queues or events is alive, so declare the client first.
 using ClientHandle = Handle<rd_kafka_t, rd_kafka_destroy>;
 using ConfigHandle = Handle<rd_kafka_conf_t, rd_kafka_conf_destroy>;
 using ErrorHandle = Handle<rd_kafka_error_t, rd_kafka_error_destroy>;
 using EventHandle = Handle<rd_kafka_event_t, rd_kafka_event_destroy>;
+using MetadataHandle = Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy>;
 using QueueHandle = Handle<rd_kafka_queue_t, rd_kafka_queue_destroy>;
 using TopicHandle = Handle<rd_kafka_topic_t, rd_kafka_topic_destroy>;
 

@@ -8,9 +8,58 @@
 namespace outbox::kafka {
 namespace {
 
-auto unanswered(std::list<Chunk>& chunks) {
-    return chunks | std::views::transform(&Chunk::records) | std::views::join |
+auto unanswered(std::list<Submission>& submissions) {
+    return submissions | std::views::transform(&Submission::records) | std::views::join |
            std::views::filter([](const Record& record) { return record.entry != nullptr; });
+}
+
+std::size_t kafka_partition_of(const Entry& entry, const Topic& topic, Partitioner partitioner) {
+    if (!entry.key || entry.key->empty()) return 0;
+    return static_cast<std::size_t>(
+        partitioner(nullptr, entry.key->data(), entry.key->size(), topic.partitions, nullptr, nullptr));
+}
+
+bool can_release(const Record& record) {
+    return record.is_lane_head() || (record.lane->pipelined && !record.lane->behind_risky && !record.risky);
+}
+
+/// Passes the record from its lane to its topic.
+void release(Record& record) {
+    if (record.lane != nullptr) record.lane->behind_risky = record.risky;
+    record.risky ? record.topic->risky.push_back(&record) : record.topic->ready.push_back(&record);
+}
+
+void release_waiting(Lane& lane) {
+    while (lane.first_waiting != nullptr && can_release(*lane.first_waiting)) {
+        release(*lane.first_waiting);
+        lane.first_waiting = lane.first_waiting->next;
+    }
+}
+
+/// Releases the record, or puts it at the end of its lane's waiting records.
+void enqueue(Record& record) {
+    record.risky = record.topic->limits.is_risky(*record.entry);
+    Lane* lane = record.lane;
+    if (lane == nullptr || (lane->first_waiting == nullptr && can_release(record))) return release(record);
+    (lane->first_waiting == nullptr ? lane->first_waiting : lane->last_waiting->next) = &record;
+    lane->last_waiting = &record;
+}
+
+bool can_send_to(const Topic& topic, const Topic* under_test) {
+    if (topic.failed || topic.outage || topic.needs_check) return false;
+    return !topic.suspected || under_test == nullptr || under_test == &topic;
+}
+
+/// 0 for a record that is sent like any other. That includes a suspect that is risky for having no key, because its
+/// next refusal is taken as its own, whatever batch it is in.
+std::size_t group_size_of(const Record& record, const std::unordered_map<Position, std::size_t>& suspects) {
+    const auto found = suspects.find(record.entry->position);
+    return found == suspects.end() || (record.risky && !record.entry->key) ? 0 : found->second;
+}
+
+/// A suspect joins only suspects of its own group size, until the group is full. Other records join no suspects.
+bool can_join_in_flight(const Topic& topic, std::size_t group_size) {
+    return topic.in_flight == 0 || (group_size == topic.group_size && topic.in_flight != group_size);
 }
 
 }  // namespace
@@ -20,23 +69,35 @@ void Outgoing::add(std::span<const Entry* const> entries, Cutoff now) {
         forget_idle_lanes();
         forget_at_ = now + std::chrono::seconds{1};
     }
-    chunks_.remove_if([](const Chunk& chunk) { return chunk.unanswered == 0; });
-    Chunk& chunk = chunks_.emplace_back(Chunk{{}, entries.size(), now});
-    chunk.records.reserve(entries.size());
+    submissions_.remove_if([](const Submission& old) { return old.unanswered == 0; });
+    auto& submission = submissions_.emplace_back(Submission{.unanswered = entries.size(), .submitted_at = now});
+    submission.records.reserve(entries.size());
     unanswered_ += entries.size();
-    // The count must not change within one pass, or a lane could be split between two groups.
+    group_by_partition(entries);
+    enqueue_groups(submission);
+}
+
+void Outgoing::group_by_partition(std::span<const Entry* const> entries) {
+    // If the number of partitions changed within one pass, a lane could be split between two groups and lose its order.
     for (auto& [name, topic] : topics_) topic.partitions = topic.partitions_seen;
     Topic* topic = nullptr;
     for (const auto* entry : entries) {
         if (topic == nullptr || topic->name != entry->topic) topic = &find_or_add(entry->topic);
         ++topic->unanswered;
-        groups_[partition_of(*entry, *topic) % groups_.size()].emplace_back(entry, topic);
+        const auto partition = kafka_partition_of(*entry, *topic, partitioner_);
+        partition_groups_[partition % partition_groups_.size()].emplace_back(entry, topic);
     }
-    for (auto& group : groups_) {
-        for (const auto& [entry, its_topic] : group) {
+}
+
+void Outgoing::enqueue_groups(Submission& submission) {
+    for (auto& group : partition_groups_) {
+        for (const auto& [entry, topic] : group) {
             Lane* lane = entry->key ? &lanes_[entry->lane] : nullptr;
-            enqueue(chunk.records.emplace_back(
-                Record{entry, its_topic, lane, &chunk, nullptr, entry->key ? lane->submitted++ : 0}));
+            enqueue(submission.records.emplace_back(Record{.entry = entry,
+                                                           .topic = topic,
+                                                           .lane = lane,
+                                                           .submission = &submission,
+                                                           .ordinal = lane != nullptr ? lane->submitted++ : 0}));
         }
         group.clear();
     }
@@ -52,140 +113,131 @@ bool Outgoing::has_records_of(std::string_view topic) const {
     return found != topics_.end() && found->second.unanswered > 0;
 }
 
-std::size_t Outgoing::partition_of(const Entry& entry, const Topic& topic) const {
-    if (!entry.key || entry.key->empty()) return 0;
-    return static_cast<std::size_t>(
-        partitioner_(nullptr, entry.key->data(), entry.key->size(), topic.partitions, nullptr, nullptr));
-}
-
 void Outgoing::forget_idle_lanes() {
     std::erase_if(lanes_, [](const auto& item) { return item.second.answered == item.second.submitted; });
 }
 
-void Outgoing::enqueue(Record& record) {
-    record.doubtful = record.topic->limits.doubts(*record.entry);
-    Lane* lane = record.lane;
-    if (lane == nullptr || (lane->first_waiting == nullptr && may_go(record))) return let_go(record);
-    (lane->first_waiting == nullptr ? lane->first_waiting : lane->last_waiting->next) = &record;
-    lane->last_waiting = &record;
-}
-
-bool Outgoing::may_go(const Record& record) {
-    return record.heads_lane() || (record.lane->proven && !record.lane->blocked && !record.doubtful);
-}
-
-void Outgoing::let_go(Record& record) {
-    if (record.lane != nullptr) record.lane->blocked = record.doubtful;
-    record.doubtful ? record.topic->doubtful.push_back(&record) : record.topic->ready.push_back(&record);
-}
-
-void Outgoing::pump(const std::function<bool(Record&)>& send, Cutoff now) {
+void Outgoing::send_ready(const Send& send, Cutoff now) {
     for (auto& [name, topic] : topics_) {
-        if (topic.sent == 0) {
+        if (topic.in_flight == 0) {
             topic.failed = false;
-            topic.limit = 0;
+            topic.group_size = 0;
             topic.progress_at = now;
         }
-        while (!topic.ready.empty() && !topic.failed && !topic.outage && !topic.doubted) {
-            if (topic.suspected && on_trial_ != nullptr && on_trial_ != &topic) break;
-            Record& record = *topic.ready.front();
-            const auto suspect = suspects_.find(record.entry->position);
-            const std::size_t group =
-                suspect == suspects_.end() || (record.doubtful && !record.entry->key) ? 0 : suspect->second;
-            // Suspects go only with their like.
-            if (topic.sent > 0 && (group != topic.limit || topic.sent == group)) break;
-            topic.limit = group;
-            if (!send(record)) break;
-            if (topic.suspected) on_trial_ = &topic;
-            entered(record);
-            topic.ready.pop_front();
-        }
+        send_topic(topic, send);
+    }
+}
+
+void Outgoing::send_topic(Topic& topic, const Send& send) {
+    while (!topic.ready.empty() && can_send_to(topic, topic_under_test_)) {
+        Record& record = *topic.ready.front();
+        const auto group_size = group_size_of(record, suspects_);
+        if (!can_join_in_flight(topic, group_size)) return;
+        topic.group_size = group_size;
+        if (!send(record)) return;
+        if (topic.suspected) topic_under_test_ = &topic;
+        mark_in_flight(record);
+        topic.ready.pop_front();
     }
 }
 
 Result Outgoing::confirm(Record& record, Cutoff now) {
-    record.topic->suspected = false;
-    if (on_trial_ == record.topic) on_trial_ = nullptr;
-    record.topic->progress_at = record.topic->confirmed_at = now;
-    record.topic->newest_confirmed = std::max(record.topic->newest_confirmed, record.chunk->submitted_at);
-    if (record.doubtful) record.topic->limits.note_accepted(*record.entry);
-    const Result result{record.entry};
+    Topic& topic = *record.topic;
+    topic.suspected = false;
+    if (topic_under_test_ == &topic) topic_under_test_ = nullptr;
+    topic.progress_at = topic.confirmed_at = now;
+    topic.newest_confirmed = std::max(topic.newest_confirmed, record.submitted_at());
+    if (record.risky) topic.limits.note_accepted(*record.entry);
     if (!suspects_.empty()) suspects_.erase(record.entry->position);
+    const Result result{.entry = record.entry};
     remove(record);
-    if (Lane* lane = record.lane) {
-        // A doubtful record may have gone through another producer.
-        lane->proven = lane->proven || !record.doubtful;
-        for (; lane->first_waiting != nullptr && may_go(*lane->first_waiting);
-             lane->first_waiting = lane->first_waiting->next) {
-            let_go(*lane->first_waiting);
-        }
+    if (record.lane != nullptr) {
+        // A risky record may have gone through another producer, so it proves nothing about this one.
+        if (!record.risky) record.lane->pipelined = true;
+        release_waiting(*record.lane);
     }
     return result;
 }
 
-void Outgoing::fail_doubtful(Record& record, Outcome outcome, std::string reason, std::vector<Result>& results) {
-    results.push_back({record.entry, outcome, std::move(reason)});
+void Outgoing::reject_risky(Record& record, std::string reason, std::vector<Result>& results) {
+    results.push_back({.entry = record.entry, .outcome = Outcome::rejected, .reason = std::move(reason)});
     remove(record);
     if (record.lane == nullptr) return;
     for (auto*& behind = record.lane->first_waiting; behind != nullptr; behind = behind->next) {
-        results.push_back({behind->entry, Outcome::skipped});
+        results.push_back({.entry = behind->entry, .outcome = Outcome::skipped});
         remove(*behind);
     }
 }
 
 void Outgoing::remove(Record& record) {
     if (record.lane != nullptr) ++record.lane->answered;
-    --record.chunk->unanswered;
+    --record.submission->unanswered;
     --record.topic->unanswered;
     --unanswered_;
     record.entry = nullptr;
 }
 
-void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<Result>& others) {
-    std::unordered_set<LaneId> stopped;
-    for (Record& record : unanswered(chunks_)) {
-        if (stopped.contains(record.entry->lane)) {
-            results.push_back({record.entry, Outcome::skipped});
-        } else if (record.verdict && record.heads_lane()) {
-            results.push_back({record.entry, *record.verdict, record.reason});
-            suspects_.erase(record.entry->position);
-        } else if (auto why = record.topic->limits.rejection(*record.entry, record.chunk->submitted_at);
-                   why && record.heads_lane() && record.topic->sent == 0) {
-            results.push_back({record.entry, Outcome::rejected, std::move(*why)});
-        } else if (record.topic->outage) {
-            results.push_back({record.entry, Outcome::topic_unavailable, *record.topic->outage});
-        } else if (others) {
-            results.push_back({record.entry, others->outcome, others->reason});
+void Outgoing::answer_failed(std::vector<Result>& results, const std::optional<Result>& fallback) {
+    std::unordered_set<LaneId> failed_lanes;
+    for (Record& record : unanswered(submissions_)) {
+        if (failed_lanes.contains(record.entry->lane)) {
+            results.push_back({.entry = record.entry, .outcome = Outcome::skipped});
+        } else if (auto failure = take_failure(record)) {
+            results.push_back(std::move(*failure));
+        } else if (fallback) {
+            results.push_back({.entry = record.entry, .outcome = fallback->outcome, .reason = fallback->reason});
         } else {
             continue;
         }
-        stopped.insert(record.entry->lane);
+        failed_lanes.insert(record.entry->lane);
         remove(record);
     }
     forget_idle_lanes();
+    clean_up_topics();
+}
+
+/// The result for a record that has failed, or whose topic has. A record's own failure counts only at the head of its
+/// lane, because a lane is answered in order.
+std::optional<Result> Outgoing::take_failure(const Record& record) {
+    const Topic& topic = *record.topic;
+    if (record.failure && record.is_lane_head()) {
+        suspects_.erase(record.entry->position);
+        return Result{.entry = record.entry, .outcome = *record.failure, .reason = record.reason};
+    }
+    if (record.is_lane_head() && topic.in_flight == 0) {
+        if (auto reason = record.rejection())
+            return Result{.entry = record.entry, .outcome = Outcome::rejected, .reason = std::move(*reason)};
+    }
+    if (!topic.outage) return std::nullopt;
+    return Result{.entry = record.entry, .outcome = Outcome::topic_unavailable, .reason = *topic.outage};
+}
+
+/// Drops answered records from the topics' queues, and turns each outage into a check before the next send.
+void Outgoing::clean_up_topics() {
+    const auto answered = [](const Record* record) { return record->entry == nullptr; };
     for (auto& [name, topic] : topics_) {
-        const auto answered = [](const Record* record) { return record->entry == nullptr; };
         std::erase_if(topic.ready, answered);
-        std::erase_if(topic.doubtful, answered);
-        topic.doubted = topic.doubted || topic.outage;
-        if (topic.outage && on_trial_ == &topic) on_trial_ = nullptr;
+        std::erase_if(topic.risky, answered);
+        if (!topic.outage) continue;
         topic.outage.reset();
+        topic.needs_check = true;
+        if (topic_under_test_ == &topic) topic_under_test_ = nullptr;
     }
 }
 
-const Record* Outgoing::overtaken(Duration by) {
-    const auto oldest = std::ranges::find_if(chunks_, [](const Chunk& chunk) { return chunk.unanswered > 0; });
-    if (oldest == chunks_.end() || chunks_.back().submitted_at <= oldest->submitted_at + by) return nullptr;
+const Record* Outgoing::find_overtaken(Duration by) {
+    const auto oldest = std::ranges::find_if(submissions_, [](const Submission& each) { return each.unanswered > 0; });
+    if (oldest == submissions_.end() || submissions_.back().submitted_at <= oldest->submitted_at + by) return nullptr;
     const auto found = std::ranges::find_if(oldest->records, [&](const Record& record) {
         return record.entry != nullptr && record.topic->newest_confirmed > oldest->submitted_at + by;
     });
     return found == oldest->records.end() ? nullptr : &*found;
 }
 
-Record* Outgoing::largest_sent() {
+Record* Outgoing::largest_in_flight() {
     Record* largest = nullptr;
-    for (Record& record : unanswered(chunks_)) {
-        if (record.in_producer && (largest == nullptr || record.entry->size() > largest->entry->size()))
+    for (Record& record : unanswered(submissions_)) {
+        if (record.in_flight && (largest == nullptr || record.entry->size() > largest->entry->size()))
             largest = &record;
     }
     return largest;
@@ -193,7 +245,7 @@ Record* Outgoing::largest_sent() {
 
 std::vector<const Entry*> Outgoing::take_back() {
     std::vector<const Entry*> entries;
-    for (Record& record : unanswered(chunks_)) {
+    for (Record& record : unanswered(submissions_)) {
         entries.push_back(record.entry);
         remove(record);
     }
@@ -202,17 +254,17 @@ std::vector<const Entry*> Outgoing::take_back() {
 }
 
 void Outgoing::restart() {
-    on_trial_ = nullptr;
+    topic_under_test_ = nullptr;
     for (auto& [name, topic] : topics_) {
         topic.ready.clear();
-        topic.doubtful.clear();
-        topic.sent = 0;
+        topic.risky.clear();
+        topic.in_flight = 0;
     }
     for (auto& [id, lane] : lanes_) lane = {.submitted = lane.submitted, .answered = lane.answered};
-    for (Record& record : unanswered(chunks_)) {
-        record.verdict.reset();
+    for (Record& record : unanswered(submissions_)) {
+        record.failure.reset();
         record.next = nullptr;
-        record.in_producer = false;
+        record.in_flight = false;
         enqueue(record);
     }
 }

@@ -6,12 +6,12 @@
 
 namespace outbox::kafka {
 
-/// Bounds how many of a session's fenced channels have a producer. The others wait in the order that they asked.
+/// Limits how many of a session's fenced channels have a producer. The others wait in the order in which they asked.
 class ProducerQuota {
 public:
-    explicit ProducerQuota(std::size_t most) : most_{most} {}
+    explicit ProducerQuota(std::size_t limit) : limit_{limit} {}
 
-    /// If false, the channel is in the queue, and must ask again or `withdraw`.
+    /// Returns false if the channel must wait. It is then in the queue, and must call `acquire` again or `withdraw`.
     bool acquire(const void* channel) {
         auto place = std::ranges::find(queue_, channel);
         if (place == queue_.end()) place = queue_.insert(place, channel);
@@ -27,15 +27,18 @@ public:
     /// Whether a channel has to wait until another releases its producer.
     [[nodiscard]] bool contended() const { return queue_.size() > unused(); }
 
-    /// The cluster has let a channel fence. Until then few try, since it may refuse them all.
-    void note_success() { proven_ = true; }
+    /// The cluster has let a channel fence. Until this is called only a few channels try, because the cluster may
+    /// refuse them all.
+    void note_success() { fencing_works_ = true; }
 
 private:
-    [[nodiscard]] std::size_t unused() const { return (proven_ ? most_ : std::min<std::size_t>(most_, 4)) - used_; }
+    [[nodiscard]] std::size_t unused() const {
+        return (fencing_works_ ? limit_ : std::min<std::size_t>(limit_, 4)) - used_;
+    }
 
-    std::size_t most_;
+    std::size_t limit_;
     std::size_t used_ = 0;
-    bool proven_ = false;
+    bool fencing_works_ = false;
     std::deque<const void*> queue_;
 };
 

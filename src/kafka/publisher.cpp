@@ -7,8 +7,8 @@
 namespace outbox {
 namespace {
 
-/// Lets librdkafka judge the settings now, with a client that has no broker and calls none of the user's code.
-void try_out(KafkaOptions options, const kafka::Settings& settings) {
+/// Has librdkafka check the settings now, by creating a client that has no broker and calls none of the user's code.
+void validate_with_librdkafka(KafkaOptions options, const kafka::Settings& settings) {
     options.brokers.clear();
     if (options.credentials) options.credentials = [] { return Credentials{"user", "password"}; };
     if (options.token_provider) options.token_provider = []() -> OAuthToken { throw Error{"not asked yet"}; };
@@ -26,12 +26,13 @@ KafkaPublisher::KafkaPublisher(KafkaOptions options) : options_{std::make_shared
                   spi::name_rule);
     util::require(options_->max_fenced_producers >= 1, "max_fenced_producers", "must be at least 1");
     const auto settings = kafka::producer_settings(*options_);
-    try_out(*options_, settings);
-    if (options_->fencing != KafkaFencing::off) try_out(*options_, kafka::fenced_settings(settings, {}, "check"));
+    validate_with_librdkafka(*options_, settings);
+    if (options_->fencing != KafkaFencing::off)
+        validate_with_librdkafka(*options_, kafka::fenced_settings(settings, {}, "check"));
 }
 
 void KafkaPublisher::validate_for_transactions() const {
-    try_out(*options_, kafka::exactly_once_settings(*options_, {}));
+    validate_with_librdkafka(*options_, kafka::exactly_once_settings(*options_, {}));
 }
 
 std::vector<Finding> KafkaPublisher::examine(std::span<const std::string> topics) const {

@@ -9,7 +9,8 @@
 
 namespace outbox::kafka {
 
-/// Where a transaction's token went. A reader of committed records finds it there only if the transaction committed.
+/// Where a transaction's token was written. A consumer with `read_committed` finds the token there only if the
+/// transaction committed.
 struct Receipt {
     std::string topic;
     std::int32_t partition = 0;
@@ -29,8 +30,10 @@ struct Receipt {
     /// Throws `FormatError`.
     static Receipt decode(std::string_view bytes) {
         util::ByteReader in{bytes};
-        return {std::string{in.sized()}, in.big_endian<std::int32_t>(), in.big_endian<std::int64_t>(),
-                Uuid::parse(in.take(36))};
+        return {.topic = std::string{in.sized()},
+                .partition = in.big_endian<std::int32_t>(),
+                .offset = in.big_endian<std::int64_t>(),
+                .token = Uuid::parse(in.take(36))};
     }
 };
 

@@ -1,8 +1,11 @@
 #pragma once
 
+#include "failure_cause.hpp"
 #include "outgoing.hpp"
+#include "oversize_detector.hpp"
 #include "producer.hpp"
-#include "topic_inspector.hpp"
+#include "producer_health.hpp"
+#include "topic_config_cache.hpp"
 
 #include <outbox/spi/publisher.hpp>
 
@@ -13,129 +16,120 @@
 
 namespace outbox::kafka {
 
-/// What a session lends to its channels. All of it outlives them.
-struct Surroundings {
+/// What a session shares with its channels. All of it outlives the channels.
+struct ChannelContext {
     const KafkaOptions& options;
-    const SessionContext& context;
-    TopicInspector& inspector;
+    const SessionContext& session;
+    TopicConfigCache& topic_configs;
 };
 
-/// What an error in a delivery report is about.
-enum class Blame : std::uint8_t {
-    /// The size of the batch.
-    size,
-    /// This very record.
-    record,
-    /// Some record of the batch.
-    some_record,
-    maybe_record,
-    /// Another record of the batch, which has a report of its own.
-    neighbour,
-    topic,
-    nobody,
-};
-
-/// Sends through one producer at a time, and finds what is to blame for a failure. After almost any failure that
-/// producer is destroyed, so that nothing behind the failure can still arrive, and what is unanswered goes again
-/// through a new one.
+/// Sends records through one producer at a time, and turns the producer's reports into results. After almost any
+/// failure the producer is destroyed, so that no record behind the failure can still arrive. The unanswered records
+/// are then sent again through a new producer.
 ///
-/// A stall or an outage is no such failure while records may be on the wire. If they land late, the broker drops
-/// them only if the same producer has sent them again.
+/// The producer is kept through a stall or an outage while requests may be in flight. If such a request arrives late,
+/// the broker drops it as a duplicate only if the same producer has sent its records again.
 class Sender {
 public:
     enum class Mode : std::uint8_t {
+        /// No transactions.
         idempotent,
-        /// In transactions, on one topic.
+        /// Transactions on one topic.
         fenced,
-        /// In transactions, on any topics.
+        /// Transactions on any topics.
         exactly_once,
     };
 
-    /// Sees each record that the broker has confirmed.
-    using Confirmed = std::function<void(const Producer::Report&)>;
+    /// Called for each record that the broker has confirmed.
+    using OnConfirmed = std::function<void(const Producer::Report&)>;
 
-    Sender(const Surroundings& surroundings, Settings settings, Mode mode);
+    Sender(const ChannelContext& context, Settings settings, Mode mode);
 
     void add(std::span<const Entry* const> entries);
 
-    /// Gives the producer what may go. With transactions, one must be open.
-    void pump();
+    /// Gives the producer the records that may be sent now. In a mode with transactions, one must be open.
+    void send_ready();
 
-    /// Answers what has been confirmed, and what its topic is sure to refuse.
-    void collect(std::vector<Result>& results, const Confirmed& confirmed = {});
+    /// Answers the records that the broker has confirmed, and the risky records that their topic refuses. Any other
+    /// failure is only noted, for `answer_failures`.
+    void poll(std::vector<Result>& results, const OnConfirmed& on_confirmed = {});
 
-    /// Answers what has failed. True if that has cost the producer, and with it any open transaction. With
-    /// `skip_rest`, every record is then answered.
-    bool resolve(std::vector<Result>& results, bool skip_rest);
+    /// Answers the records that have failed. Returns true if the producer was destroyed, which also ends any open
+    /// transaction. In that case `skip_rest` has every other record answered too, and not sent again.
+    bool answer_failures(std::vector<Result>& results, bool skip_rest);
 
-    /// The producer cannot go on. `resolve` must follow.
-    void spoil(std::string why);
+    /// Notes that the producer must be replaced. Call `answer_failures` afterwards.
+    void fail_producer(std::string reason) { health_.note_producer_failure(std::move(reason)); }
 
-    /// Gives up on the topic if it has owed an answer `since` then for too long, while the cluster answers.
-    void watch(Topic& topic, Cutoff since, std::string_view what);
+    /// Notes that the topic takes no records at present. Call `answer_failures` afterwards.
+    void mark_unavailable(Topic& topic, std::string reason);
 
-    /// The topic takes nothing at present. `resolve` must follow.
-    void give_up(Topic& topic, std::string why);
+    /// Marks the topic unavailable if it has owed an answer `since` that time for too long, while the cluster answers.
+    void check_stall(Topic& topic, Cutoff since, std::string_view reason);
 
-    /// Destroys the producer, and queues what is unanswered for the next.
+    /// Destroys the producer, and queues the unanswered records for the next producer.
     void restart();
 
-    /// Made if there is none.
+    /// Creates the producer if there is none.
     Producer& producer();
-    [[nodiscard]] bool has_producer() const { return producer_ != nullptr; }
-    /// Something has failed that `resolve` has yet to answer.
-    [[nodiscard]] bool troubled() const { return troubled_ || spoiled_; }
-    /// Why the last producer was given up.
-    [[nodiscard]] const std::string& failure() const { return failure_; }
+    /// Whether there is a failure that `answer_failures` has not dealt with yet.
+    [[nodiscard]] bool has_failure() const { return health_.state() != ProducerState::healthy; }
+    /// Why the latest producer had to be replaced.
+    [[nodiscard]] const std::string& failure_reason() const { return health_.reason(); }
     /// Why records are being kept until the cluster is back, or empty.
     [[nodiscard]] const std::string& outage() const { return outage_; }
-    /// Whether a producer has any record.
-    [[nodiscard]] bool sending();
+    /// Whether any record is in a producer.
+    [[nodiscard]] bool has_in_flight();
     [[nodiscard]] Outgoing& outgoing() { return outgoing_; }
     [[nodiscard]] const Outgoing& outgoing() const { return outgoing_; }
 
-    /// Only its destruction may follow.
+    /// Asks the producers' threads to stop. The producers can only be destroyed after this.
     void request_stop();
 
 private:
-    void judge_doubtful(Topic& topic, std::vector<Result>& results);
-    bool try_doubtful(Record& record);
-    void take_batch(std::span<const Producer::Report> reports, std::vector<Result>& results,
-                    const Confirmed& confirmed);
-    void note_failure(Record& record, rd_kafka_resp_err_t error, Blame blame, std::size_t batch_size);
-    void shrink_batches(std::size_t refused_bytes, const Topic& topic);
-    void watch_topics();
-    void watch_cut_offs();
-    void watch_outage();
-    std::optional<std::string> blame_unexplained();
+    void for_each_producer(const auto& visit) {
+        if (producer_) visit(*producer_);
+        if (unbatched_producer_) visit(*unbatched_producer_);
+    }
 
-    const Surroundings surroundings_;
+    // Risky records.
+    bool reject_or_send_risky(Record& record, std::vector<Result>& results);
+    bool send_risky(Record& record);
+    bool send_unbatched(Record& record);
+
+    // Delivery reports.
+    void handle_batch(std::span<const Producer::Report> reports, std::vector<Result>& results,
+                      const OnConfirmed& on_confirmed);
+    void reject_unbatched(const Producer::Report& report, FailureCause cause, Cutoff now, std::vector<Result>& results);
+    void note_failure(Record& record, rd_kafka_resp_err_t error, FailureCause cause, std::size_t batch_records);
+    void note_refused_batch(Record& record, rd_kafka_resp_err_t error, FailureCause cause, std::size_t batch_records);
+    void shrink_batches(std::size_t refused_bytes, const Topic& topic);
+
+    // Failures that no report tells of.
+    void check_topics();
+    void check_request_size();
+    void check_cluster();
+
+    // The steps of `answer_failures`.
+    bool awaits_last_reports();
+    std::optional<std::string> diagnose_failure();
+    Topic* find_topic_that_aborts();
+    void destroy_producers();
+
+    const ChannelContext context_;
     Settings settings_;
     const Mode mode_;
     Outgoing outgoing_;
-    bool troubled_ = false;
-    /// The producer cannot go on.
-    bool spoiled_ = false;
-    /// A record or a topic is to blame for the trouble.
-    bool explained_ = false;
-    /// The cluster is to blame, and `failure_` says how.
-    bool unreachable_ = false;
+    ProducerHealth health_;
+    OversizeDetector oversize_detector_;
     bool producer_has_delivered_ = false;
-    std::optional<Cutoff> spoiled_at_;
-    std::string failure_;
+    std::optional<Cutoff> awaiting_reports_since_;
     std::string outage_;
 
-    /// The largest record that the producers had at each of the latest cut-offs.
-    struct {
-        Position position = 0;
-        Cutoff since{};
-        int count = 0;
-    } cut_off_;
-    std::size_t cut_offs_seen_ = 0;
-
-    /// Last, as they point into the rest. The second takes the doubtful records where there are no transactions.
+    /// The producers come last, because they point into the members above.
     std::unique_ptr<Producer> producer_;
-    std::unique_ptr<Producer> trial_producer_;
+    /// Sends risky records one by one, so that a refusal does not cost the main producer. Only in `idempotent` mode.
+    std::unique_ptr<Producer> unbatched_producer_;
 };
 
 }  // namespace outbox::kafka

@@ -2,7 +2,7 @@
 
 #include "exactly_once_channel.hpp"
 #include "fenced_channel.hpp"
-#include "topic_inspector.hpp"
+#include "topic_config_cache.hpp"
 
 #include <outbox/spi/publisher.hpp>
 
@@ -13,7 +13,7 @@
 
 namespace outbox::kafka {
 
-/// Gives each topic's entries to the channel that suits the topic, once its settings are known.
+/// Gives each topic's entries to the channel that suits the topic, once the topic's configuration is known.
 class KafkaSession final : public Session {
 public:
     KafkaSession(std::shared_ptr<const KafkaOptions> options, SessionContext context);
@@ -32,42 +32,44 @@ public:
 private:
     struct Routing {
         Channel* channel = nullptr;
-        /// The `as_of` of the facts by which the channel was chosen.
-        Cutoff chosen_by{};
-        /// Entries that wait for the topic's facts. No channel has any of the topic meanwhile.
+        /// The `as_of` of the configuration by which the channel was chosen.
+        Cutoff config_as_of{};
+        /// Entries that wait for the topic's configuration. Meanwhile no channel has an entry of the topic.
         std::vector<const Entry*> waiting;
-        /// Where the entries of the `submit` of that number go.
+        /// Where the topic's entries go during the `submit` whose number is `submission`.
         std::vector<const Entry*>* target = nullptr;
         std::size_t submission = 0;
     };
 
     std::vector<const Entry*>& target_of(std::string_view topic);
     std::vector<const Entry*>& choose_target(const std::string& topic, Routing& routing);
-    Channel& choose_channel(const std::string& topic, const TopicFacts& facts);
+    Channel& choose_channel(const std::string& topic, const TopicConfig& config);
     Channel& plain_channel(std::size_t max_bytes);
     void release_waiting();
     void fail_waiting(const std::string& topic, Outcome outcome, const std::string& reason,
                       std::vector<Result>& results);
-    void do_without_fence(const std::string& topic, FencedChannel& channel, std::vector<Result>& results);
+    void handle_forbidden_fencing(const std::string& topic, FencedChannel& channel, std::vector<Result>& results);
     void send();
 
     std::shared_ptr<const KafkaOptions> options_;
     SessionContext context_;
     const Settings settings_;
-    TopicInspector inspector_;
-    const Surroundings surroundings_{*options_, context_, inspector_};
+    TopicConfigCache topic_configs_;
+    const ChannelContext channel_context_{.options = *options_, .session = context_, .topic_configs = topic_configs_};
     std::map<std::string, Routing, std::less<>> routings_;
     /// The topics that have waiting entries.
     std::vector<std::string> waiting_;
     std::size_t submissions_ = 0;
     std::size_t unanswered_ = 0;
-    /// Until then, topics whose policy cannot be read go unfenced, as the cluster has refused to fence one.
+    /// The cluster has refused to fence a topic. Until this time, topics whose cleanup policy cannot be read are sent
+    /// unfenced.
     Cutoff fencing_refused_until_{};
 
     ProducerQuota quota_{options_->max_fenced_producers};
     std::vector<std::unique_ptr<Channel>> channels_;
     ExactlyOnceChannel* exactly_once_ = nullptr;
-    /// By batch size. A producer has one size for all its topics, and a topic's limit applies to batches.
+    /// The channels with no transactions, by batch size. A topic's size limit applies to whole batches, and a producer
+    /// has one batch size for all its topics.
     std::map<std::size_t, Channel*> plain_;
     std::map<std::string, FencedChannel*> fenced_;
 };

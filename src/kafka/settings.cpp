@@ -14,9 +14,9 @@
 namespace outbox::kafka {
 namespace {
 
-struct Fixed {
+struct FixedSetting {
     std::string_view name;
-    /// Empty if it must stay unset.
+    /// Empty if the setting must stay unset.
     std::string_view value;
     std::string_view why;
 };
@@ -24,24 +24,24 @@ struct Fixed {
 constexpr std::string_view for_order = "a later message could overtake one that failed";
 constexpr std::string_view for_memory = "relay.in_flight_bytes bounds the queue";
 
-constexpr std::array fixed{
-    Fixed{"acks", "all", "a message could be lost after it was confirmed"},
-    Fixed{"enable.idempotence", "true", for_order},
-    Fixed{"enable.gapless.guarantee", "true", for_order},
-    Fixed{"message.timeout.ms", "0", for_order},
-    Fixed{"retries", "2147483647", for_order},
-    Fixed{"queuing.strategy", "", for_order},
-    Fixed{"delivery.report.only.error", "false", "no delivery would be confirmed"},
-    Fixed{"queue.buffering.max.messages", "0", for_memory},
-    Fixed{"queue.buffering.max.kbytes", "2147483647", for_memory},
-    Fixed{"transactional.id", "", "use the route option exactly_once"},
-    Fixed{"enabled_events", "", "the library serves the events"},
-    Fixed{"log.queue", "", "the library serves the log"},
-    Fixed{"bootstrap.servers", "", "the option `brokers` sets it"},
+constexpr std::array fixed_settings{
+    FixedSetting{.name = "acks", .value = "all", .why = "a message could be lost after it was confirmed"},
+    FixedSetting{.name = "enable.idempotence", .value = "true", .why = for_order},
+    FixedSetting{.name = "enable.gapless.guarantee", .value = "true", .why = for_order},
+    FixedSetting{.name = "message.timeout.ms", .value = "0", .why = for_order},
+    FixedSetting{.name = "retries", .value = "2147483647", .why = for_order},
+    FixedSetting{.name = "queuing.strategy", .value = "", .why = for_order},
+    FixedSetting{.name = "delivery.report.only.error", .value = "false", .why = "no delivery would be confirmed"},
+    FixedSetting{.name = "queue.buffering.max.messages", .value = "0", .why = for_memory},
+    FixedSetting{.name = "queue.buffering.max.kbytes", .value = "2147483647", .why = for_memory},
+    FixedSetting{.name = "transactional.id", .value = "", .why = "use the route option exactly_once"},
+    FixedSetting{.name = "enabled_events", .value = "", .why = "the library serves the events"},
+    FixedSetting{.name = "log.queue", .value = "", .why = "the library serves the log"},
+    FixedSetting{.name = "bootstrap.servers", .value = "", .why = "the option `brokers` sets it"},
 };
 
-/// librdkafka has two names for some settings, and takes `topic.` before those of a topic.
-std::string canonical(std::string name) {
+/// librdkafka has two names for some settings, and accepts the prefix `topic.` on a topic's settings.
+std::string canonical_name(std::string name) {
     static const Settings aliases{{"request.required.acks", "acks"},
                                   {"delivery.timeout.ms", "message.timeout.ms"},
                                   {"message.send.max.retries", "retries"},
@@ -55,47 +55,11 @@ std::string canonical(std::string name) {
     return alias == aliases.end() ? name : alias->second;
 }
 
-}  // namespace
-
-Settings producer_settings(const KafkaOptions& options) {
-    Settings settings{
-        {"client.id", "outbox"},
-        {"partitioner", "murmur2_random"},
-        // A page is submitted at once, and batches form while requests are in flight.
-        {"linger.ms", "0"},
-        {"socket.nagle.disable", "true"},
-        {"socket.keepalive.enable", "true"},
-        // The broker is the judge of size.
-        {"message.max.bytes", "1000000000"},
-        {"batch.size", "1000000"},
-        // How long messages for a missing topic take up room. One that appears later is found by a probe.
-        {"topic.metadata.propagation.max.ms", "1500"},
-        {"reconnect.backoff.max.ms", "1000"},
-        // A producer is kept through a stall, so this is what ends a connection that has gone silent.
-        {"socket.timeout.ms", "20000"},
-    };
-    for (const auto& [given, value] : options.settings) {
-        const auto name = canonical(given);
-        if (const auto* rule = std::ranges::find(fixed, name, &Fixed::name); rule != fixed.end()) {
-            const bool same = (!value.empty() && value == rule->value) || (name == "acks" && value == "-1");
-            util::require(same, "Kafka setting " + util::quote(given), fmt::format("is refused: {}", rule->why));
-        }
-        settings[name] = value;
-    }
-    for (const auto& rule : fixed) {
-        if (!rule.value.empty()) settings[std::string{rule.name}] = rule.value;
-    }
-    partitioner_of(settings);
-    return settings;
-}
-
-namespace {
-
 Settings transactional(Settings settings, std::string id) {
     settings["transactional.id"] = std::move(id);
-    // How long an owner that died with no successor keeps consumers waiting.
+    // If an owner dies and has no successor, consumers wait this long for its transaction to abort.
     settings.try_emplace("transaction.timeout.ms", "30000");
-    // A failure aborts the transaction instead.
+    // In a transaction, a failure aborts the transaction and so leaves no gap.
     settings.erase("enable.gapless.guarantee");
     return settings;
 }
@@ -108,12 +72,45 @@ void fit_socket_timeout(Settings& settings) {
 
 }  // namespace
 
+Settings producer_settings(const KafkaOptions& options) {
+    Settings settings{
+        {"client.id", "outbox"},
+        {"partitioner", "murmur2_random"},
+        // A page is submitted at once, and batches form while requests are in flight.
+        {"linger.ms", "0"},
+        {"socket.nagle.disable", "true"},
+        {"socket.keepalive.enable", "true"},
+        // Only the broker decides whether a record is too large.
+        {"message.max.bytes", "1000000000"},
+        {"batch.size", "1000000"},
+        // How long messages for a missing topic take up room. If the topic appears later, a probe finds it.
+        {"topic.metadata.propagation.max.ms", "1500"},
+        {"reconnect.backoff.max.ms", "1000"},
+        // A producer is kept through a stall, so only this timeout ends a connection that has gone silent.
+        {"socket.timeout.ms", "20000"},
+    };
+    for (const auto& [given, value] : options.settings) {
+        const auto name = canonical_name(given);
+        if (const auto* rule = std::ranges::find(fixed_settings, name, &FixedSetting::name);
+            rule != fixed_settings.end()) {
+            const bool same = (!value.empty() && value == rule->value) || (name == "acks" && value == "-1");
+            util::require(same, "Kafka setting " + util::quote(given), fmt::format("is refused: {}", rule->why));
+        }
+        settings[name] = value;
+    }
+    for (const auto& rule : fixed_settings) {
+        if (!rule.value.empty()) settings[std::string{rule.name}] = rule.value;
+    }
+    partitioner_of(settings);
+    return settings;
+}
+
 std::string transactional_id(const Reader& reader) { return fmt::format("outbox.{}.{}", reader.route, reader.id); }
 
 Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader) {
     auto settings = transactional(producer_settings(options), transactional_id(reader));
     if (!options.settings.contains("socket.timeout.ms")) fit_socket_timeout(settings);
-    // A broker would create the transactions topic uncompacted. `TopicInspector` asks for the other topics.
+    // A broker would create the transactions topic without compaction. `TopicConfigCache` has the other topics created.
     settings["allow.auto.create.topics"] = "false";
     return settings;
 }
@@ -124,7 +121,7 @@ Settings fenced_settings(Settings settings, const Reader& reader, std::string_vi
     return settings;
 }
 
-Settings trial_settings(Settings settings) {
+Settings unbatched_settings(Settings settings) {
     settings.erase("enable.gapless.guarantee");
     settings["batch.num.messages"] = "1";
     settings["max.in.flight"] = "1";
@@ -146,8 +143,8 @@ bool compresses(const Settings& settings) {
     return codec != settings.end() && codec->second != "none";
 }
 
-Settings reader_settings(Settings settings) {
-    for (const auto& rule : fixed) settings.erase(std::string{rule.name});
+Settings non_producer_settings(Settings settings) {
+    for (const auto& rule : fixed_settings) settings.erase(std::string{rule.name});
     settings.erase("message.max.bytes");
     return settings;
 }

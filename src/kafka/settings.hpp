@@ -15,11 +15,11 @@ namespace outbox::kafka {
 using Settings = std::map<std::string, std::string>;
 using Partitioner = std::int32_t (*)(const rd_kafka_topic_s*, const void*, std::size_t, std::int32_t, void*, void*);
 
-/// Our defaults, then the user's settings, then those that the guarantees rest on. Throws `ConfigError`
-/// naming a setting that would break one.
+/// Our defaults, overridden by the user's settings, plus the fixed settings that the guarantees need. Throws
+/// `ConfigError`, naming the setting, if the user's settings would break a guarantee.
 Settings producer_settings(const KafkaOptions& options);
 
-/// Of a reader with `exactly_once`. Those of its fenced topics start with it.
+/// The transactional id of a reader with `exactly_once`. It is also the prefix of the ids of a reader's fenced topics.
 std::string transactional_id(const Reader& reader);
 
 /// For the one producer of a reader with `exactly_once`.
@@ -28,25 +28,25 @@ Settings exactly_once_settings(const KafkaOptions& options, const Reader& reader
 /// For the producer of one fenced topic. Its transactional id is the same for every owner of the reader.
 Settings fenced_settings(Settings settings, const Reader& reader, std::string_view topic);
 
-/// For a producer that sends each record by itself, and goes on after the broker has refused one.
-Settings trial_settings(Settings settings);
+/// For a producer that sends each record in a batch of its own, and goes on after the broker has refused a record.
+Settings unbatched_settings(Settings settings);
 
-/// The setting must be there. 0 if it is no number, which librdkafka refuses.
+/// The setting must exist. Returns 0 if its value is not a number, which librdkafka refuses later.
 std::size_t number_in(const Settings& settings, const std::string& name);
 
-/// Lowers `batch.size` to that, if it is higher.
+/// Lowers `batch.size` to `bytes`, if it is higher.
 void limit_batches(Settings& settings, std::size_t bytes);
 
 bool compresses(const Settings& settings);
 
-/// Those of `settings` that suit a client which does not produce.
-Settings reader_settings(Settings settings);
+/// Removes the settings that suit only a client that produces.
+Settings non_producer_settings(Settings settings);
 
 inline std::string name_in_kafka(const KafkaOptions& options, const std::string& topic) {
     return topic == options.transactions_topic ? topic : options.topic_prefix + topic;
 }
 
-/// The function that `settings` names.
+/// The partitioner that `settings` names. Throws `ConfigError` if it could send one key to several partitions.
 Partitioner partitioner_of(const Settings& settings);
 
 }  // namespace outbox::kafka

@@ -10,10 +10,10 @@
 
 namespace outbox::kafka {
 
-/// Runs one blocking job at a time off the relay's thread. The destructor asks it to stop, and waits.
+/// Runs one blocking job at a time on a thread of its own. The destructor asks the job to stop, and waits for it.
 class Task {
 public:
-    /// `wake` is called when a job has ended, and outlives this.
+    /// `wake` is called when a job has ended, and must outlive the task.
     explicit Task(const std::function<void()>& wake) : wake_{wake} {}
 
     void start(std::function<bool(const std::stop_token&)> job) {
@@ -31,13 +31,13 @@ public:
         result_ = {};
     }
 
-    /// So that several can end side by side.
+    /// Does not wait, so that several tasks can stop in parallel.
     void request_stop() { thread_.request_stop(); }
 
-    /// Until its result has been taken.
+    /// True from `start` until the job's result is taken or dropped.
     [[nodiscard]] bool started() const { return result_.valid(); }
 
-    /// Absent while the job runs. Rethrows what it threw.
+    /// Takes the job's result, or returns nothing while the job runs. Rethrows the job's exception.
     std::optional<bool> result() {
         if (result_.wait_for(std::chrono::seconds{0}) != std::future_status::ready) return std::nullopt;
         return result_.get();

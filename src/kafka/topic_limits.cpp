@@ -12,10 +12,10 @@ namespace outbox::kafka {
 namespace {
 
 constexpr std::size_t batch_header_bytes = 61;
-/// No less than what `bytes_in_kafka` adds to an entry's size.
-constexpr std::size_t most_framing_bytes = 160;
+/// An upper bound on what `bytes_in_kafka` adds to an entry's size.
+constexpr std::size_t max_framing_bytes = 160;
 
-/// A length is a zigzag varint.
+/// The size of a field together with its length, which is a zigzag varint.
 std::size_t with_length(std::size_t size) {
     return size + (static_cast<std::size_t>(std::bit_width((2 * size) | 1U)) + 6) / 7;
 }
@@ -23,7 +23,7 @@ std::size_t with_length(std::size_t size) {
 std::size_t field_bytes(std::optional<std::string_view> value) { return with_length(value.value_or("").size()); }
 
 bool exceeds(const Entry& entry, std::size_t limit) {
-    return entry.size() + most_framing_bytes > limit && bytes_in_kafka(entry) > limit;
+    return entry.size() + max_framing_bytes > limit && bytes_in_kafka(entry) > limit;
 }
 
 }  // namespace
@@ -39,38 +39,38 @@ std::size_t bytes_in_kafka(const Entry& entry) {
     return batch_header_bytes + with_length(record + with_length(headers) - headers);
 }
 
-bool TopicLimits::doubts(const Entry& entry) const {
-    return (!entry.key && (refused_keyless_ || facts_.policy == CleanupPolicy::compacted)) ||
-           exceeds(entry, std::min(facts_.max_bytes, refused_bytes_ - 1));
+bool TopicLimits::is_risky(const Entry& entry) const {
+    return (!entry.key && (refused_keyless_ || config_.policy == CleanupPolicy::compacted)) ||
+           exceeds(entry, std::min(config_.max_bytes, refused_bytes_ - 1));
 }
 
-std::optional<std::string> TopicLimits::breach(const Entry& entry) const {
-    if (!entry.key && facts_.policy == CleanupPolicy::compacted) return "it has no key, and its topic is compacted";
-    if (compressed_ || !exceeds(entry, facts_.max_bytes)) return std::nullopt;
+std::optional<std::string> TopicLimits::config_violation(const Entry& entry) const {
+    if (!entry.key && config_.policy == CleanupPolicy::compacted) return "it has no key, and its topic is compacted";
+    if (compressed_ || !exceeds(entry, config_.max_bytes)) return std::nullopt;
     return fmt::format("it is too large: {} bytes, and its topic's max.message.bytes is {}", bytes_in_kafka(entry),
-                       facts_.max_bytes);
+                       config_.max_bytes);
 }
 
 std::optional<std::string> TopicLimits::rejection(const Entry& entry, Cutoff submitted_at) const {
-    if (facts_.as_of >= submitted_at) {
-        if (auto why = breach(entry)) return why;
+    if (config_.as_of >= submitted_at) {
+        if (auto why = config_violation(entry)) return why;
     }
-    if (compressed_ || refused_at_ < submitted_at || !exceeds(entry, lately_refused_bytes_ - 1)) return std::nullopt;
+    if (compressed_ || refused_at_ < submitted_at || !exceeds(entry, recently_refused_bytes_ - 1)) return std::nullopt;
     return fmt::format("it is too large: {} bytes, and the broker has refused {}", bytes_in_kafka(entry),
-                       lately_refused_bytes_);
+                       recently_refused_bytes_);
 }
 
 void TopicLimits::note_too_large(const Entry& entry, Cutoff submitted_at, Cutoff now) {
     const auto bytes = bytes_in_kafka(entry);
     refused_bytes_ = std::min(refused_bytes_, bytes);
-    if (bytes > lately_refused_bytes_ && refused_at_ >= submitted_at) return;
-    lately_refused_bytes_ = bytes;
+    if (bytes > recently_refused_bytes_ && refused_at_ >= submitted_at) return;
+    recently_refused_bytes_ = bytes;
     refused_at_ = now;
 }
 
 void TopicLimits::note_accepted(const Entry& entry) {
     if (!entry.key) refused_keyless_ = false;
-    if (!compressed_ && exceeds(entry, refused_bytes_ - 1)) refused_bytes_ = lately_refused_bytes_ = unlimited;
+    if (!compressed_ && exceeds(entry, refused_bytes_ - 1)) refused_bytes_ = recently_refused_bytes_ = unlimited;
 }
 
 }  // namespace outbox::kafka

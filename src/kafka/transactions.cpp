@@ -13,15 +13,15 @@ void check(const ErrorHandle& error, std::string_view doing) {
     if (error) throw Error{fmt::format("Kafka could not {}: {}", doing, rd_kafka_error_string(error.get()))};
 }
 
-/// librdkafka resumes a transactional call that timed out when it is made again.
-void persist(rd_kafka_error_t* (*call)(rd_kafka_t*, int), rd_kafka_t* producer, std::string_view doing,
-             const std::stop_token& stop) {
+/// If a transactional call times out, librdkafka resumes it when the call is repeated.
+void call_until_done(rd_kafka_error_t* (*call)(rd_kafka_t*, int), rd_kafka_t* producer, std::string_view doing,
+                     const std::stop_token& stop) {
     while (true) {
-        const ErrorHandle error{call(producer, slice_ms)};
+        const ErrorHandle error{call(producer, stop_check_ms)};
         if (!error || rd_kafka_error_is_retriable(error.get()) == 0) return check(error, doing);
         check_stop(stop);
         if (rd_kafka_error_code(error.get()) != RD_KAFKA_RESP_ERR__TIMED_OUT) {
-            std::this_thread::sleep_for(std::chrono::milliseconds{slice_ms});
+            std::this_thread::sleep_for(std::chrono::milliseconds{stop_check_ms});
         }
     }
 }
@@ -33,7 +33,7 @@ void fence_earlier_owners(rd_kafka_t* producer, const SessionContext& context, c
         if (!context.holds_lease()) throw Error{"its lease could not be renewed in time"};
     };
     check_lease();
-    persist(rd_kafka_init_transactions, producer, "start transactions", stop);
+    call_until_done(rd_kafka_init_transactions, producer, "start transactions", stop);
     check_lease();
 }
 
@@ -54,7 +54,7 @@ void begin_transaction(rd_kafka_t* producer) {
 }
 
 void commit_transaction(rd_kafka_t* producer, const std::stop_token& stop) {
-    persist(rd_kafka_commit_transaction, producer, "commit a transaction", stop);
+    call_until_done(rd_kafka_commit_transaction, producer, "commit a transaction", stop);
 }
 
 }  // namespace outbox::kafka

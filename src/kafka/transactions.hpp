@@ -1,23 +1,21 @@
 #pragma once
 
-// librdkafka's transactional calls. Those that take a stop token block until they are done or it is requested.
-// They throw `Error`.
+// librdkafka's transactional calls. They throw `Error`. A call that takes a stop token blocks until it is done or a
+// stop is requested.
 
 #include "handles.hpp"
 
 #include <outbox/spi/publisher.hpp>
 
 #include <stop_token>
-#include <string_view>
 
 namespace outbox::kafka {
 
-inline constexpr std::string_view right_to_fence = "Write on the transactional ids with the prefix \"outbox.\"";
-
-/// The last producer to do this wins, so it throws unless the lease holds both before and after.
+/// Shuts out every other producer with the same transactional id. The last producer to do so wins, so this throws
+/// unless the lease holds both before and after.
 void fence_earlier_owners(rd_kafka_t* producer, const SessionContext& context, const std::stop_token& stop);
 
-/// Whether that has failed because the login may not have transactions, or the cluster has none.
+/// Whether fencing has failed because the login may not use transactions, or the cluster does not support them.
 bool transactions_are_forbidden(rd_kafka_t* producer);
 
 void begin_transaction(rd_kafka_t* producer);

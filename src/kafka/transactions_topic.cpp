@@ -17,14 +17,15 @@ int count_brokers(rd_kafka_t* client, const std::stop_token& stop) {
     for (;; check_stop(stop)) {
         const rd_kafka_metadata_t* answer = nullptr;
         if (rd_kafka_metadata(client, 0, nullptr, &answer, 400) != RD_KAFKA_RESP_ERR_NO_ERROR) continue;
-        const Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> owner{answer};
+        const MetadataHandle owner{answer};
         if (answer->broker_cnt > 0) return answer->broker_cnt;
     }
 }
 
-/// Returns the broker's reason if it refuses. The topic gets no other settings, which hosted clusters may refuse.
+/// Returns the broker's reason if it refuses, or else an empty string. The topic gets no other settings, because hosted
+/// clusters may refuse them.
 std::string create_compacted(rd_kafka_t* client, const std::string& topic, const std::stop_token& stop) {
-    // The cluster's own default is one replica.
+    // The number is explicit, because a broker's default is one replica.
     const int replicas = std::min(count_brokers(client, stop), 3);
     const Handle<rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy> wanted{
         rd_kafka_NewTopic_new(topic.c_str(), 1, replicas, nullptr, 0)};
@@ -42,23 +43,24 @@ std::string create_compacted(rd_kafka_t* client, const std::string& topic, const
     return text != nullptr ? text : rd_kafka_err2str(error);
 }
 
-/// The first record at or past the receipt's offset.
-class Lookup {
+/// Reads the first record at or after the receipt's offset.
+class TokenReader {
 public:
-    Lookup(const Receipt& receipt, const KafkaOptions& options, Logger& logger, const char* isolation)
+    TokenReader(const Receipt& receipt, const KafkaOptions& options, Logger& logger, const char* isolation)
         : receipt_{receipt}, client_{RD_KAFKA_CONSUMER, options, settings(options, isolation), &logger} {
         rd_kafka_consume_start(topic_.get(), receipt.partition, receipt.offset);
     }
 
-    Lookup(const Lookup&) = delete;
-    Lookup& operator=(const Lookup&) = delete;
-    ~Lookup() { rd_kafka_consume_stop(topic_.get(), receipt_.partition); }
+    TokenReader(const TokenReader&) = delete;
+    TokenReader& operator=(const TokenReader&) = delete;
+    ~TokenReader() { rd_kafka_consume_stop(topic_.get(), receipt_.partition); }
 
-    /// Whether the token is there. With `patient`, an end of the partition short of the offset is waited out.
-    bool finds_token(bool patient, const std::stop_token& stop) {
+    /// Whether that record is the token. With `wait_for_offset`, this keeps waiting if the partition ends before the
+    /// offset.
+    bool finds_token(bool wait_for_offset, const std::stop_token& stop) {
         for (;; check_stop(stop)) {
             const Handle<rd_kafka_message_t, rd_kafka_message_destroy> message{
-                rd_kafka_consume(topic_.get(), receipt_.partition, slice_ms)};
+                rd_kafka_consume(topic_.get(), receipt_.partition, stop_check_ms)};
             if (!message) continue;
             if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
                 return message->offset == receipt_.offset && has_token(*message);
@@ -69,13 +71,13 @@ public:
             if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
                 throw Error{fmt::format("cannot read {}: {}", receipt_.topic, rd_kafka_message_errstr(message.get()))};
             }
-            if (!patient || message->offset > receipt_.offset) return false;
+            if (!wait_for_offset || message->offset > receipt_.offset) return false;
         }
     }
 
 private:
     static Settings settings(const KafkaOptions& options, const char* isolation) {
-        auto all = reader_settings(producer_settings(options));
+        auto all = non_producer_settings(producer_settings(options));
         all["isolation.level"] = isolation;
         all["enable.partition.eof"] = "true";
         all["enable.auto.commit"] = "false";
@@ -112,9 +114,9 @@ void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, co
         if (const auto why = create_compacted(client, topic, stop); !why.empty())
             refuse("and Kafka did not create it: ", why);
     }
-    // The brokers hear of a new topic a moment after the controller.
+    // The brokers learn of a new topic a moment after the controller does.
     for (int tries = 0; found.error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART && tries < 20; ++tries) {
-        std::this_thread::sleep_for(std::chrono::milliseconds{slice_ms});
+        std::this_thread::sleep_for(std::chrono::milliseconds{stop_check_ms});
         found = describe();
     }
     if (found.error != RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -123,9 +125,10 @@ void prepare_transactions_topic(rd_kafka_t* client, const std::string& topic, co
 }
 
 bool was_committed(const Receipt& receipt, const KafkaOptions& options, Logger& logger, const std::stop_token& stop) {
-    // A reader of committed records stops at any open transaction, so it must know that there is something to wait for.
-    if (Lookup{receipt, options, logger, "read_uncommitted"}.finds_token(false, stop)) {
-        return Lookup{receipt, options, logger, "read_committed"}.finds_token(true, stop);
+    // A consumer with `read_committed` stops at any open transaction, and so may have to wait. The first read shows
+    // whether there is a token to wait for.
+    if (TokenReader{receipt, options, logger, "read_uncommitted"}.finds_token(false, stop)) {
+        return TokenReader{receipt, options, logger, "read_committed"}.finds_token(true, stop);
     }
     logger.warn("exactly-once",
                 fmt::format("{} no longer has the token of the last transaction, so that is sent again. Unless it was "

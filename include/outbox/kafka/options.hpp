@@ -20,37 +20,38 @@ struct OAuthToken {
     std::map<std::string, std::string> extensions{};
 };
 
-/// Which topics are written in Kafka transactions, so that a record from an earlier owner of the route cannot land
-/// behind newer ones.
+/// Which topics are fenced. A fenced topic is written in Kafka transactions, so that a late record from an earlier
+/// owner of the route cannot arrive after newer records.
 enum class KafkaFencing : std::uint8_t {
-    /// Those that are compacted, or whose policy cannot be read.
+    /// Topics that are compacted, or whose cleanup policy cannot be read.
     compacted,
     all,
-    /// None. A compacted topic can then end on an old value of a key.
+    /// No topic. A key in a compacted topic can then end on an old value.
     off,
 };
 
 struct KafkaOptions {
     /// `host:port`, separated by commas.
     std::string brokers{};
-    /// Goes before each topic's name, as `outbox.event.` does with Debezium's outbox router.
+    /// Is put before each topic's name, like `outbox.event.` in Debezium's outbox router.
     std::string topic_prefix{};
-    /// Any librdkafka producer settings, such as TLS, SASL and compression. Those that would break a guarantee are
+    /// Any librdkafka producer settings, such as TLS, SASL and compression. A setting that would break a guarantee is
     /// refused.
     std::map<std::string, std::string> settings{};
     /// For SASL PLAIN and SCRAM. Called for each new client, and again after a failed login.
     CredentialProvider credentials{};
     /// For SASL OAUTHBEARER. Called on a thread of librdkafka's, at the start and before each token expires.
     std::function<OAuthToken()> token_provider{};
-    /// A topic that confirms nothing for this long, while the cluster answers, is parked. Keep it below the
-    /// breaker's `stall_timeout`, or one leaderless partition counts as an outage of every topic.
+    /// A topic is parked if it confirms nothing for this long while the cluster answers. Keep this below the breaker's
+    /// `stall_timeout`, or one partition with no leader counts as an outage of every topic.
     Duration topic_timeout = std::chrono::seconds{8};
-    /// Exactly-once: the compacted topic where each transaction leaves its token. Created if it is missing.
+    /// For `exactly_once`: the compacted topic where each transaction writes a token, which later shows whether the
+    /// transaction committed. The topic is created if it is missing.
     std::string transactions_topic = "outbox.transactions";
     /// A route with `exactly_once` is always fenced.
     KafkaFencing fencing = KafkaFencing::compacted;
-    /// Each fenced topic needs a producer, with its threads and connections. Beyond this many for one partition of a
-    /// route, the topics take turns.
+    /// Each fenced topic needs a producer, with its own threads and connections. If one partition of a route has more
+    /// fenced topics than this, the topics take turns.
     std::size_t max_fenced_producers = 32;
 };
 

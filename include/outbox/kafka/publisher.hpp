@@ -8,8 +8,8 @@
 
 namespace outbox {
 
-/// Delivers each message to the Kafka topic of its name, with `acks=all`, to the partition that Java's
-/// producer would choose, and with its id in the header `id`.
+/// Delivers each message to the Kafka topic of the same name, with `acks=all`. The record goes to the partition that
+/// Java's producer would choose, and has the message's id in the header `id`.
 class KafkaPublisher final : public Publisher {
 public:
     /// Does not connect. Throws `ConfigError`.
