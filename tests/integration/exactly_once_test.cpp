@@ -67,6 +67,23 @@ struct NumberedFixture : KafkaFixture {
     int sent = 0;
 };
 
+/// Reads a transactions topic of one partition to its end. Its last transaction must have committed.
+std::size_t count_kept_tokens(KafkaAdmin& admin, const std::string& topic) {
+    // The latest token is never compacted away, and only its commit marker can follow it.
+    const auto latest_from = admin.size(topic) - 2;
+    TopicReader reader{topic, 1};
+    std::size_t count = 0;
+    std::int64_t offset = -1;
+    REQUIRE(eventually([&] {
+        reader.poll([&](const rd_kafka_message_t& token) {
+            ++count;
+            offset = token.offset;
+        });
+        return offset >= latest_from;
+    }));
+    return count;
+}
+
 }  // namespace
 
 TEST_CASE_METHOD(NumberedFixture, "exactly-once: a crash at any point of a transaction repeats nothing") {
@@ -110,12 +127,8 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: a token outlasts retention and 
     const auto compacted = [&] {
         neighbour_store->commit(messages(other_topic, "k", {"x"}));
         REQUIRE(eventually([&] { return neighbour.seen->delivered == tokens; }));
-        TopicReader kept{options.transactions_topic, 1};
-        // The latest token is never compacted away.
-        REQUIRE(kept.reaches(1));
-        eventually([&] { return kept.records(), false; }, 300ms);
         ++tokens;
-        return tokens > 10 && kept.records().size() < tokens / 2;
+        return tokens > 10 && count_kept_tokens(admin, options.transactions_topic) < tokens / 2;
     };
     REQUIRE(eventually(compacted, 90s));
     const Instance app{store->connect(), publisher, once};
