@@ -19,7 +19,9 @@ public:
     /// Applies the holds and releases of a change, or throws `StoreError` and applies none.
     void apply(const Change& change, const MemoryLog& log, Timestamp now) {
         for (const auto& hold : change.hold) {
-            if (!held_.contains(hold.position) && !log.find(hold.position))
+            if (log.find(hold.position)) continue;
+            if (!held_.contains(hold.position) ||
+                std::ranges::count(change.release, hold.position, &Release::position) > 0)
                 throw StoreError{"a message that was to be held is no longer in the log"};
         }
         for (const auto& release : change.release) held_.erase(release.position);
