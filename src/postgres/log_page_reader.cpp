@@ -19,7 +19,7 @@ Budget within_one_row(Budget budget) {
     return budget;
 }
 
-std::size_t even_share(const Budget& budget) { return budget.bytes / budget.messages; }
+std::size_t even_share(const Budget& budget) { return budget.bytes / std::max<std::size_t>(budget.messages, 1); }
 
 void require_in_order(const std::vector<Entry>& entries) {
     if (!std::ranges::is_sorted(entries, {}, &Entry::position)) {

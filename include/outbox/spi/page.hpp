@@ -15,7 +15,8 @@
 
 namespace outbox {
 
-/// Limits a page. It ends at `messages` entries, or with the entry that reaches `bytes`. See `spi::cut_to_budget`.
+/// Limits a page. It ends at `messages` entries, or with the entry that reaches `bytes`. Both must be at least 1.
+/// See `spi::cut_to_budget`.
 struct Budget {
     std::size_t messages = 1000;
     std::size_t bytes = std::size_t{4} << 20U;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <outbox/base/error.hpp>
 #include <outbox/spi/held.hpp>
 #include <outbox/spi/page.hpp>
 
@@ -12,7 +13,10 @@ namespace outbox::spi {
 /// Counts the entries of one page against a budget.
 class BudgetMeter {
 public:
-    explicit BudgetMeter(const Budget& budget) : left_{budget} {}
+    /// Throws `ConfigError` for a budget of nothing, since its empty page would pass for the end of the log.
+    explicit BudgetMeter(const Budget& budget) : left_{budget} {
+        if (spent()) throw ConfigError{"a page's budget must allow at least one message and one byte"};
+    }
 
     [[nodiscard]] const Budget& left() const { return left_; }
     [[nodiscard]] bool spent() const { return left_.messages == 0 || left_.bytes == 0; }
@@ -36,9 +40,9 @@ private:
 inline void cut_to_budget(std::vector<Entry>& entries, bool& truncated, const Budget& budget) {
     BudgetMeter meter{budget};
     std::size_t kept = 0;
-    while (kept < entries.size() && (kept == 0 || !meter.spent())) meter.count(entries[kept++]);
+    while (kept < entries.size() && !meter.spent()) meter.count(entries[kept++]);
     entries.resize(kept);
-    truncated = truncated || (kept > 0 && meter.spent());
+    truncated = truncated || meter.spent();
 }
 
 inline void cut_to_budget(Page& page, const Budget& budget) { cut_to_budget(page.entries, page.truncated, budget); }

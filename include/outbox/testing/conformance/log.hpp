@@ -33,6 +33,8 @@ TEST_CASE_METHOD(BackendFixture, "backend: a read keeps to its budget, and alway
     CHECK(payloads(backend->read({}, {.bytes = 1}, {})) == Strings{"aaaa"});
     CHECK(backend->read({}, {.bytes = 8}, {}).truncated);
     CHECK_FALSE(backend->read({}, {}, {}).truncated);
+    CHECK_THROWS_AS(backend->read({}, {.messages = 0}, {}), ConfigError);
+    CHECK_THROWS_AS(backend->read({}, {.bytes = 0}, {}), ConfigError);
     CHECK(payloads(backend->read({}, {.bytes = 1, .bodies = false}, {})) == Strings(4, "(none)"));
 }
 
