@@ -17,6 +17,7 @@
 namespace outbox::kafka {
 
 struct Record;
+struct Submission;
 
 struct Topic {
     std::string name;
@@ -72,13 +73,6 @@ struct Lane {
     Record* last_waiting = nullptr;
 };
 
-/// The records of one `submit`, side by side in memory.
-struct Submission {
-    std::vector<Record> records{};
-    std::size_t unanswered = 0;
-    Cutoff submitted_at{};
-};
-
 struct Record {
     /// Null once the record is answered.
     const Entry* entry = nullptr;
@@ -98,12 +92,21 @@ struct Record {
 
     /// Whether every earlier record of the lane is answered.
     [[nodiscard]] bool is_lane_head() const { return lane == nullptr || ordinal == lane->answered; }
-    [[nodiscard]] Cutoff submitted_at() const { return submission->submitted_at; }
+    [[nodiscard]] Cutoff submitted_at() const;
 
     /// Why the topic is certain to refuse the record, if it is.
     [[nodiscard]] std::optional<std::string> rejection() const {
         return topic->limits.rejection(*entry, submitted_at());
     }
 };
+
+/// The records of one `submit`, side by side in memory.
+struct Submission {
+    std::vector<Record> records{};
+    std::size_t unanswered = 0;
+    Cutoff submitted_at{};
+};
+
+inline Cutoff Record::submitted_at() const { return submission->submitted_at; }
 
 }  // namespace outbox::kafka

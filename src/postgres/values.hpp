@@ -144,7 +144,7 @@ struct Rows {
         std::vector<std::invoke_result_t<Convert, Row&>> all;
         all.reserve(static_cast<std::size_t>(size()));
         for (int i = 0, count = size(); i < count; ++i) {
-            Row row = (*this)[i];
+            auto row = (*this)[i];
             all.push_back(convert(row));
         }
         return all;
