@@ -244,13 +244,16 @@ TEST_CASE_METHOD(StreamsFixture, "streams: a deleted stream is rebuilt and trimm
         journal.note(event.payload.value());
     });
     const auto consumer = consume();
-    add("k", {"held", "behind"});
+    // A stream that is made again within the millisecond gives out the same ids again, so these get older ones.
+    redis({"XADD", stream, "1-1", "key", "k", "payload", "held"});
+    redis({"XADD", stream, "1-2", "key", "k", "payload", "behind"});
     REQUIRE(eventually([&] { return redis({"XPENDING", stream, "g"}).starts_with("2"); }));
     const bool deleted = GENERATE(false, true);
     redis(deleted ? RedisWords{"DEL", stream} : RedisWords{"XTRIM", stream, "MAXLEN", "0"});
     add("k", {"after"});
     CHECK(journal.await(1) == Strings{"after"});
-    CHECK(eventually([&] { return consumer->counts().lost == 2; }));
+    CHECK(eventually([&] { return consumer->counts().lost >= 2; }));
+    CHECK(consumer->counts().lost == 2);
     CHECK(consumer->counts().rebuilt == (deleted ? 1U : 0U));
     CHECK(nothing_pending());
     CHECK(eventually([&] { return consumer->health().status == Health::Status::up; }));
