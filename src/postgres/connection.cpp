@@ -48,6 +48,10 @@ Connection::Connection(Address& address, const PostgresOptions& options, const s
     // A pooler makes up the process id that it gives at login.
     pooled_ = row.text() != std::to_string(PQbackendPID(handle_.get()));
     if (!row.text().empty()) end_abandoned_commits(stop);
+    // Having once freed a block this large, glibc keeps such blocks for reuse. Otherwise the server would take the
+    // memory for each packed page from the kernel afresh. Without this, the benchmark `drain` is 12% slower (the median
+    // of 15 rounds).
+    script("SELECT octet_length(repeat(repeat(' ', 4096), 1024))", stop);
 }
 
 /// libpq tries the next address when a server refuses. But in non-blocking mode, libpq would wait for ever on a server
