@@ -44,6 +44,13 @@ groups:
           severity: critical
         annotations:
           summary: "The store came back without its routes, and without what they had yet to deliver"
+      - alert: OutboxSourceMissedRecords
+        expr: increase(outbox_source_gaps_total[1h]) > 0
+        for: 0m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Kafka deleted or lost records before {{ $labels.instance }} had copied them"
       - alert: OutboxBreakerOpen
         expr: max_over_time(outbox_breaker_state[1m]) > 0
         for: 5m

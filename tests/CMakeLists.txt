@@ -11,7 +11,8 @@ outbox_set_warnings(outbox_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp conformance/*.cpp integration/*.cpp)
 add_executable(outbox_tests ${sources})
-target_link_libraries(outbox_tests PRIVATE outbox_test_support outbox::config Catch2::Catch2WithMain OpenSSL::Crypto)
+target_link_libraries(outbox_tests PRIVATE outbox_test_support outbox::config outbox::prometheus
+  Catch2::Catch2WithMain OpenSSL::Crypto)
 outbox_set_warnings(outbox_tests)
 # These tests wait far more than they compute, so they are built for a short build.
 target_compile_options(outbox_tests PRIVATE -O0)
@@ -33,7 +34,7 @@ set(on_spare TIMEOUT 240 COST 200 RESOURCE_LOCK spare ENVIRONMENT OUTBOX_ON_SPAR
 set_target_properties(outbox_tests PROPERTIES CROSSCOMPILING_EMULATOR ${spare})
 catch_discover_tests(outbox_tests TEST_SPEC "[outage]" DISCOVERY_MODE PRE_TEST PROPERTIES ${on_spare})
 
-add_executable(outbox_simulation simulation/main.cpp simulation/world.cpp)
+add_executable(outbox_simulation simulation/consuming.cpp simulation/main.cpp simulation/world.cpp)
 target_link_libraries(outbox_simulation PRIVATE outbox::testing)
 outbox_set_warnings(outbox_simulation)
 add_test(NAME "simulation: 3,000 seeds keep every guarantee" COMMAND outbox_simulation 3000)
@@ -55,9 +56,10 @@ target_compile_options(outbox_chaos PRIVATE -O0)
 outbox_set_warnings(outbox_chaos)
 add_test(NAME "chaos: PostgreSQL, exactly once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --exactly-once)
 add_test(NAME "chaos: Redis, at least once" COMMAND outbox_chaos --minutes 0.5 --brokers 1 --backend redis)
+add_test(NAME "chaos: consuming" COMMAND outbox_chaos --minutes 0.5 --consume)
 # `./dev chaos` has no shared servers, so these must not lean on any.
-set_tests_properties("chaos: PostgreSQL, exactly once" "chaos: Redis, at least once" PROPERTIES COST 50
-  ENVIRONMENT_MODIFICATION "OUTBOX_KAFKA_BROKERS=unset:;OUTBOX_POSTGRES_URL=unset:;OUTBOX_REDIS_URL=unset:")
+set_tests_properties("chaos: PostgreSQL, exactly once" "chaos: Redis, at least once" "chaos: consuming"
+  PROPERTIES COST 50 ENVIRONMENT_MODIFICATION "OUTBOX_KAFKA_BROKERS=unset:;OUTBOX_POSTGRES_URL=unset:;OUTBOX_REDIS_URL=unset:")
 
 # `./dev fuzz` links this with libFuzzer. Here it is only compiled, so that it cannot rot.
 add_library(outbox_fuzz OBJECT fuzz/main.cpp)

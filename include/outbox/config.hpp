@@ -45,6 +45,10 @@ struct RoutePlan {
     /// With `auto` and `:default` resolved.
     std::string publisher;
     RouteOptions options;
+    /// The section that the route's records come from, such as `kafka`. Empty for a route of the log.
+    std::string source{};
+    /// If there is a source. `options` takes the place of its `delivery`.
+    SourceOptions source_options{};
 };
 
 /// A configuration that has been read and checked. It connects to nothing. Calls throw `ConfigError`, which names
@@ -65,6 +69,9 @@ public:
     /// Each object is made once, so routes that name the same connection share a publisher and its breaker.
     [[nodiscard]] std::shared_ptr<OutboxBackend> backend();
     [[nodiscard]] std::shared_ptr<Publisher> publisher(const std::string& name);
+
+    /// The source that a section such as `kafka` or `kafka:eu` describes.
+    [[nodiscard]] std::shared_ptr<Source> source(const std::string& name) const;
 
     /// Whether the publisher of that name is configured, or was supplied in `Parts`.
     [[nodiscard]] bool has_publisher(const std::string& name) const;
@@ -110,6 +117,7 @@ private:
     void read_publishers(const std::vector<Factory<Publisher>>& factories, Document& document);
     void read_routes(const Section& section);
     void check_routes(const Section& section);
+    void check_source(const RoutePlan& route, const std::string& prefix) const;
     [[nodiscard]] std::string resolve_publisher(const std::string& name, const std::string& path) const;
     [[nodiscard]] std::string resolve_auto(const std::string& path) const;
 

@@ -13,6 +13,7 @@ class Outbox;
 class OutboxBackend;
 class Publisher;
 class Scheduler;
+class Source;
 struct Deadline;
 struct Event;
 struct Health;
@@ -22,6 +23,7 @@ struct RouteOptions;
 struct Uuid;
 
 class KafkaPublisher;
+class KafkaSource;
 class PostgresBackend;
 class PostgresWriter;
 class RedisBackend;

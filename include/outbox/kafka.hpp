@@ -2,3 +2,4 @@
 
 #include <outbox/kafka/options.hpp>
 #include <outbox/kafka/publisher.hpp>
+#include <outbox/kafka/source.hpp>

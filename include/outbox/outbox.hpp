@@ -15,6 +15,7 @@
 #include <outbox/engine/maintenance.hpp>
 #include <outbox/engine/relay_threads.hpp>
 #include <outbox/engine/route_health.hpp>
+#include <outbox/engine/source_thread.hpp>
 #include <outbox/fwd.hpp>
 #include <outbox/memory/backend.hpp>
 #include <outbox/service/health.hpp>
@@ -102,6 +103,25 @@ public:
         });
     }
 
+    /// Before `start`. Adds a route of that name, whose handlers get the source's records and nothing else. The
+    /// records are copied into the store first. Throws `ConfigError`.
+    void add_source(const std::string& name, std::shared_ptr<Source> source, std::shared_ptr<Handlers> handlers,
+                    SourceOptions options) {
+        SourceOptions::validate_name(name);
+        options.validate("route " + name + ": ");
+        util::require(source != nullptr, "route " + name + ": source", "must not be null");
+        auto delivery = options.delivery;
+        delivery.topics = {spi::received_topics_of(name) + '*'};
+        delivery.start_from = StartFrom::oldest;
+        add_route(name, std::move(handlers), std::move(delivery));
+        if (!context_.options.relay.enabled) return;
+        context_.sources.set({.route = name});
+        auto copier = std::make_unique<detail::SourceCopier>(context_, name, std::move(source), std::move(options),
+                                                             [this] { relays_->announce(Notification::log); });
+        scheduler_.add("source " + name, phase::relay,
+                       std::make_shared<detail::SourceThread>(*context_.options.clock, std::move(copier)));
+    }
+
     /// Prepares the store, registers the routes and starts the threads. Throws `StoreError`, `DurabilityError`
     /// or `ConfigError`, after which it may be called again. A destination that is down is no error.
     void start() { scheduler_.start(); }
@@ -131,6 +151,9 @@ public:
     [[nodiscard]] StoredRetentions retentions() const { return StoredRetentions{context_.backend}; }
     [[nodiscard]] ScheduledMessages scheduled() const { return ScheduledMessages{context_.backend}; }
 
+    /// This instance's part in each of its sources. Does no I/O.
+    [[nodiscard]] std::vector<SourceStatus> sources() const { return context_.sources.list(); }
+
     /// Where a message is, by its id.
     [[nodiscard]] std::optional<Whereabouts> find(const Uuid& id, const std::stop_token& stop = {}) const {
         return find_message(*context_.backend, id, stop);
@@ -155,6 +178,9 @@ public:
         detail::report_routes(health, *relays_->keeper(), maintenance_->deadline_topics());
         for (const auto& route : routes_) {
             if (route.options.breaker->state() == BreakerState::open) degrade("route ", route.name, ": breaker open");
+        }
+        for (const auto& source : sources()) {
+            if (!source.trouble.empty()) degrade("the source of route ", source.route, ": ", source.trouble);
         }
         for (const auto* tick : scheduler_.ticks()) {
             if (const auto error = tick->error(); !error.empty()) degrade("tick ", tick->name(), " failed: ", error);

@@ -31,6 +31,8 @@ public:
     void on_dead(const Reader& reader, const Entry& entry, std::string_view reason) override;
     void on_lease(const Reader& reader, bool held) override;
     void on_breaker(std::string_view route, CircuitBreaker::Transition transition) override;
+    void on_received(std::string_view route, std::size_t copied, std::size_t repeats) override;
+    void on_source_gap(std::string_view route) override;
     void on_purged(std::size_t count) override;
     void on_expired(std::size_t count) override;
     void on_repaired(std::size_t count) override;

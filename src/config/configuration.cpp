@@ -94,12 +94,17 @@ Configuration::Recipe<Product> Configuration::read_recipe(const Factory<Product>
     const auto missing = fmt::format("{} is not set, nor is {}", section.variable_of(factory.address_key),
                                      section.path_of(factory.address_key));
     Recipe<Product> recipe{.configured = !address.empty()};
-    recipe.make = [configured = recipe.configured, missing, prefix = section.path_of(""),
-                   make = factory.read(section)] {
-        if (!configured) throw ConfigError{missing};
-        return with_error_prefix(prefix, make);
+    const auto checked = [&](auto make) {
+        return [configured = recipe.configured, missing, prefix = section.path_of(""), make = std::move(make)] {
+            if (!configured) throw ConfigError{missing};
+            return with_error_prefix(prefix, make);
+        };
     };
+    recipe.make = checked(factory.read(section));
     if (factory.read_operations) recipe.operations = factory.read_operations(section);
+    if constexpr (std::is_same_v<Product, Publisher>) {
+        if (auto& make = recipe.operations.make_source) make = checked(make);
+    }
     recipe.password_files = std::exchange(document.password_files, {});
     return recipe;
 }
@@ -133,9 +138,14 @@ void Configuration::read_routes(const Section& section) {
     if (names.empty() && !parts_.default_route.empty()) names.push_back(parts_.default_route);
     for (const auto& name : names) {
         const auto route = section.child(name);
-        std::string destination = defaults::publisher;
-        route.read("publisher", destination);
-        routes.push_back({.name = name, .publisher = destination, .options = read_route_options(route)});
+        RoutePlan plan{.name = name, .publisher = defaults::publisher, .options = read_route_options(route)};
+        if (route.read("source", plan.source)) {
+            plan.source = canonical(plan.source);
+            plan.publisher = "handlers";
+            plan.source_options = read_source_options(route, plan.options);
+        }
+        route.read("publisher", plan.publisher);
+        routes.push_back(std::move(plan));
     }
 }
 
@@ -145,10 +155,25 @@ void Configuration::check_routes(const Section& section) {
         route.options.validate(prefix);
         try {
             route.publisher = resolve_publisher(route.publisher, prefix + "publisher");
+            if (!route.source.empty()) check_source(route, prefix);
         } catch (const ConfigError&) {
             if (!parts_.lenient) throw;
         }
     }
+}
+
+void Configuration::check_source(const RoutePlan& route, const std::string& prefix) const {
+    SourceOptions::validate_name(route.name);
+    route.source_options.validate(prefix);
+    util::require(route.publisher.starts_with("handlers"), prefix + "publisher",
+                  "must be handlers, since the route has a source");
+    std::set<std::string> known;
+    for (const auto& [name, recipe] : publishers_) {
+        if (recipe.operations.make_source || !recipe.why_unavailable.empty()) known.insert(name);
+    }
+    util::require(known.contains(route.source), prefix + "source",
+                  known.empty() ? "cannot be used, since this program has no factory for a source"
+                                : "names no source; the nearest is " + nearest(route.source, known));
 }
 
 std::string Configuration::resolve_publisher(const std::string& name, const std::string& path) const {
@@ -203,8 +228,10 @@ void Configuration::check_password_files() const {
     if (const auto recipe = backends_.find(backend_name_); recipe != backends_.end())
         files = recipe->second.password_files;
     for (const auto& route : routes) {
-        if (const auto recipe = publishers_.find(route.publisher); recipe != publishers_.end())
-            files.insert(recipe->second.password_files.begin(), recipe->second.password_files.end());
+        for (const auto& name : {route.publisher, route.source}) {
+            if (const auto recipe = publishers_.find(name); recipe != publishers_.end())
+                files.insert(recipe->second.password_files.begin(), recipe->second.password_files.end());
+        }
     }
     for (const auto& [option, file] : files) read_password(option, file);
 }
@@ -234,12 +261,25 @@ std::shared_ptr<Publisher> Configuration::publisher(const std::string& name) {
     return parts_.publishers[wanted] = std::move(made);
 }
 
+std::shared_ptr<Source> Configuration::source(const std::string& name) const {
+    const auto make = publisher_operations(name).make_source;
+    util::require(make != nullptr, util::quote(name), "is not a source");
+    return make();
+}
+
 std::unique_ptr<Outbox> Configuration::make_outbox() {
     auto box = std::make_unique<Outbox>(backend(), options);
     for (auto route : routes) {
         if (const auto breaker = parts_.breakers.find(route.publisher); breaker != parts_.breakers.end())
             route.options.breaker = breaker->second;
-        box->add_route(route.name, publisher(route.publisher), route.options);
+        if (route.source.empty()) {
+            box->add_route(route.name, publisher(route.publisher), route.options);
+            continue;
+        }
+        const auto handlers = std::dynamic_pointer_cast<Handlers>(publisher(route.publisher));
+        util::require(handlers != nullptr, "the publisher " + route.publisher, "must be a Handlers object");
+        route.source_options.delivery = route.options;
+        box->add_source(route.name, source(route.source), handlers, route.source_options);
     }
     return box;
 }

@@ -51,8 +51,8 @@ public:
     std::vector<LaneId> find_held_lanes(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) override {
         return store_->find_held_lanes(reader, lanes, stop);
     }
-    HeldPage read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override {
-        return store_->read_due(reader, topic, budget, stop);
+    HeldPage read_due(ReaderId reader, const DueQuery& query, const Budget& budget, const Stop& stop) override {
+        return store_->read_due(reader, query, budget, stop);
     }
     HeldPage read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override {
         return store_->read_dead(reader, after, budget, stop);
@@ -70,6 +70,12 @@ public:
     }
     std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override {
         return store_->unschedule(ids, stop);
+    }
+    Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override {
+        return store_->read_bookmarks(source, stop);
+    }
+    std::optional<std::size_t> receive(const ReceivedBatch& batch, const Stop& stop) override {
+        return store_->receive(batch, stop);
     }
     std::size_t expire(std::size_t limit, const Stop& stop) override { return store_->expire(limit, stop); }
     std::size_t expire_inbox(Timestamp before, std::size_t limit, const Stop& stop) override {

@@ -71,4 +71,15 @@ RouteOptions read_route_options(const Section& section) {
     return options;
 }
 
+SourceOptions read_source_options(const Section& section, RouteOptions& route) {
+    SourceOptions options{.topics = std::exchange(route.topics, {}),
+                          .start_from = std::exchange(route.start_from, std::nullopt).value_or(StartFrom::oldest)};
+    section.read("group", options.group);
+    section.read("use_id_header", options.use_id_header);
+    section.read("repeat_window", options.repeat_window);
+    section.read("max_pending", options.max_pending);
+    section.read_size("max_record_bytes", options.max_record_bytes);
+    return options;
+}
+
 }  // namespace outbox::config

@@ -3,6 +3,7 @@
 #include "handles.hpp"
 #include "settings.hpp"
 
+#include <atomic>
 #include <functional>
 
 namespace outbox {
@@ -28,19 +29,36 @@ public:
     /// Calls the credential provider again. The client uses the result for its next login.
     void renew_credentials() const;
 
+    /// For a consumer. Returns the text of an error event, or empty for another event. Renews the credentials after a
+    /// failed login. Throws `Error` if the client cannot go on.
+    std::string serve_error(rd_kafka_event_t* event) const;
+
+    /// Call this while the cluster does not answer. A broker that is starting, or was frozen, can answer that the
+    /// cluster has no brokers. librdkafka then forgets them all, and never connects again. So after a silence of that
+    /// length, this gives it the first brokers back.
+    void recover_brokers(Duration silence);
+
 private:
+    static void note_answers(rd_kafka_conf_t* config, Client* self);
     static void write_log(const rd_kafka_t* client, int level, const char* facility, const char* text);
     static void refresh_token(rd_kafka_t* client, const char* configuration, void* self);
 
     const KafkaOptions& options_;
     Logger* logger_;
+    /// The time of the last answer, until `recover_brokers` has acted on it.
+    mutable std::atomic<Cutoff> answered_at_ = Cutoff::max();
     ClientHandle handle_;
 };
 
-/// A client's main queue, which calls `wake` when an event arrives. `wake` must outlive the queue.
+/// Has librdkafka check the settings now, by creating a client that has no broker and calls none of the user's code.
+/// Throws `ConfigError`.
+void validate_client(rd_kafka_type_t type, KafkaOptions options, const Settings& settings);
+
+/// A client's main queue, or another, which calls `wake` when an event arrives. `wake` must outlive the queue.
 class EventQueue {
 public:
     EventQueue(const Client& client, const std::function<void()>& wake);
+    EventQueue(QueueHandle queue, const std::function<void()>& wake);
     EventQueue(const EventQueue&) = delete;
     EventQueue& operator=(const EventQueue&) = delete;
     ~EventQueue() { rd_kafka_queue_cb_event_enable(get(), nullptr, nullptr); }

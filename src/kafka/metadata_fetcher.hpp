@@ -20,7 +20,7 @@ namespace outbox::kafka {
 struct Topic;
 
 /// Fetches the cluster's metadata on a thread of its own, because that call blocks. librdkafka's non-blocking
-/// DescribeCluster and DescribeTopics cannot be used: they crash on the empty answer of a broker that is starting.
+/// DescribeCluster cannot be used: it crashes on the empty answer of a broker that is starting.
 class MetadataFetcher {
 public:
     struct Request {

@@ -24,7 +24,8 @@ public:
         if (streak_.position != entry.position)
             streak_ = {.position = entry.position, .since = std::chrono::steady_clock::now()};
         if (++streak_.disconnects < disconnects_needed) return nullptr;
-        return size_explains_disconnects(entry, number_in(settings, "batch.size"), outgoing) ? largest : nullptr;
+        if (!size_explains_disconnects(entry, number_in(settings, "batch.size"), outgoing)) return nullptr;
+        return largest;
     }
 
 private:

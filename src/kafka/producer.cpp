@@ -150,6 +150,8 @@ void Producer::note_metadata(const MetadataFetcher::Request& request) {
         if (now > answered_at_ + options_.topic_timeout / 2) answering_since_ = now;
         answered_at_ = now;
         live_brokers_ = request.brokers();
+    } else {
+        client_.recover_brokers(std::chrono::seconds{1});
     }
     if (topic == nullptr) return;
     // If the cluster did not answer, sending a record is the only way to learn the topic's state.

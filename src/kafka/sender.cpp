@@ -104,7 +104,7 @@ void Sender::poll(std::vector<Result>& results, const OnConfirmed& on_confirmed)
 
 /// Returns false if the record must wait.
 bool Sender::reject_or_send_risky(Record& record, std::vector<Result>& results) {
-    Topic& topic = *record.topic;
+    const Topic& topic = *record.topic;
     if (auto reason = record.rejection()) {
         // If a page's rejections came before its deliveries, the relay would think that the topic rejects everything.
         if (topic.in_flight > 0 && topic.newest_confirmed < record.submitted_at()) return false;

@@ -9,7 +9,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <span>
 #include <string_view>
+#include <vector>
 
 namespace outbox::kafka {
 namespace {
@@ -24,7 +26,7 @@ struct FixedSetting {
 constexpr std::string_view for_order = "a later message could overtake one that failed";
 constexpr std::string_view for_memory = "relay.in_flight_bytes bounds the queue";
 
-constexpr std::array fixed_settings{
+constexpr std::array fixed_producer_settings{
     FixedSetting{.name = "acks", .value = "all", .why = "a message could be lost after it was confirmed"},
     FixedSetting{.name = "enable.idempotence", .value = "true", .why = for_order},
     FixedSetting{.name = "enable.gapless.guarantee", .value = "true", .why = for_order},
@@ -35,6 +37,17 @@ constexpr std::array fixed_settings{
     FixedSetting{.name = "queue.buffering.max.messages", .value = "0", .why = for_memory},
     FixedSetting{.name = "queue.buffering.max.kbytes", .value = "2147483647", .why = for_memory},
     FixedSetting{.name = "transactional.id", .value = "", .why = "use the route option exactly_once"},
+};
+
+constexpr std::array fixed_consumer_settings{
+    FixedSetting{.name = "group.id", .value = "", .why = "the source's option `group` sets it"},
+    FixedSetting{.name = "enable.auto.commit", .value = "false", .why = "only what the store has may be committed"},
+    FixedSetting{.name = "auto.offset.reset", .value = "error", .why = "use the source's option start_from"},
+    FixedSetting{.name = "isolation.level", .value = "read_committed", .why = "aborted records would be handled"},
+    FixedSetting{.name = "enable.partition.eof", .value = "true", .why = "the lag would never reach 0"},
+};
+
+constexpr std::array fixed_client_settings{
     FixedSetting{.name = "enabled_events", .value = "", .why = "the library serves the events"},
     FixedSetting{.name = "log.queue", .value = "", .why = "the library serves the log"},
     FixedSetting{.name = "bootstrap.servers", .value = "", .why = "the option `brokers` sets it"},
@@ -53,6 +66,30 @@ std::string canonical_name(std::string name) {
         name.erase(0, 6);
     const auto alias = aliases.find(name);
     return alias == aliases.end() ? name : alias->second;
+}
+
+/// Adds the defaults of every client, then the user's settings, and then the fixed ones.
+Settings with_users(Settings settings, const KafkaOptions& options, std::span<const FixedSetting> own_rules) {
+    settings.insert({
+        {"client.id", "outbox"},
+        {"socket.nagle.disable", "true"},
+        {"socket.keepalive.enable", "true"},
+        {"reconnect.backoff.max.ms", "1000"},
+    });
+    std::vector<FixedSetting> rules{own_rules.begin(), own_rules.end()};
+    std::ranges::copy(fixed_client_settings, std::back_inserter(rules));
+    for (const auto& [given, value] : options.settings) {
+        const auto name = canonical_name(given);
+        if (const auto rule = std::ranges::find(rules, name, &FixedSetting::name); rule != rules.end()) {
+            const bool same = (!value.empty() && value == rule->value) || (name == "acks" && value == "-1");
+            util::require(same, "Kafka setting " + util::quote(given), fmt::format("is refused: {}", rule->why));
+        }
+        settings[name] = value;
+    }
+    for (const auto& rule : rules) {
+        if (!rule.value.empty()) settings[std::string{rule.name}] = rule.value;
+    }
+    return settings;
 }
 
 Settings transactional(Settings settings, std::string id) {
@@ -74,34 +111,37 @@ void fit_socket_timeout(Settings& settings) {
 
 Settings producer_settings(const KafkaOptions& options) {
     Settings settings{
-        {"client.id", "outbox"},
         {"partitioner", "murmur2_random"},
         // A page is submitted at once, and batches form while requests are in flight.
         {"linger.ms", "0"},
-        {"socket.nagle.disable", "true"},
-        {"socket.keepalive.enable", "true"},
         // Only the broker decides whether a record is too large.
         {"message.max.bytes", "1000000000"},
         {"batch.size", "1000000"},
         // How long messages for a missing topic take up room. If the topic appears later, a probe finds it.
         {"topic.metadata.propagation.max.ms", "1500"},
-        {"reconnect.backoff.max.ms", "1000"},
         // A producer is kept through a stall, so only this timeout ends a connection that has gone silent.
         {"socket.timeout.ms", "20000"},
     };
-    for (const auto& [given, value] : options.settings) {
-        const auto name = canonical_name(given);
-        if (const auto* rule = std::ranges::find(fixed_settings, name, &FixedSetting::name);
-            rule != fixed_settings.end()) {
-            const bool same = (!value.empty() && value == rule->value) || (name == "acks" && value == "-1");
-            util::require(same, "Kafka setting " + util::quote(given), fmt::format("is refused: {}", rule->why));
-        }
-        settings[name] = value;
-    }
-    for (const auto& rule : fixed_settings) {
-        if (!rule.value.empty()) settings[std::string{rule.name}] = rule.value;
-    }
+    settings = with_users(std::move(settings), options, fixed_producer_settings);
     partitioner_of(settings);
+    return settings;
+}
+
+Settings consumer_settings(const KafkaOptions& options, const std::string& group) {
+    Settings defaults{
+        {"queued.max.messages.kbytes", "8192"},
+        {"fetch.queue.backoff.ms", "10"},
+        // How soon a new topic or partition is found.
+        {"topic.metadata.refresh.interval.ms", "10000"},
+        {"socket.timeout.ms", "20000"},
+    };
+    // The store fences a member that was taken for dead too soon, so that costs only a rebalance. In the newer protocol
+    // the broker sets these.
+    if (const auto protocol = options.settings.find("group.protocol");
+        protocol == options.settings.end() || protocol->second == "classic")
+        defaults.insert({{"session.timeout.ms", "10000"}, {"heartbeat.interval.ms", "1000"}});
+    auto settings = non_producer_settings(with_users(std::move(defaults), options, fixed_consumer_settings));
+    settings["group.id"] = group;
     return settings;
 }
 
@@ -144,7 +184,7 @@ bool compresses(const Settings& settings) {
 }
 
 Settings non_producer_settings(Settings settings) {
-    for (const auto& rule : fixed_settings) settings.erase(std::string{rule.name});
+    for (const auto& rule : fixed_producer_settings) settings.erase(std::string{rule.name});
     settings.erase("message.max.bytes");
     return settings;
 }

@@ -19,6 +19,9 @@ using Partitioner = std::int32_t (*)(const rd_kafka_topic_s*, const void*, std::
 /// `ConfigError`, naming the setting, if the user's settings would break a guarantee.
 Settings producer_settings(const KafkaOptions& options);
 
+/// The same for a source's two clients.
+Settings consumer_settings(const KafkaOptions& options, const std::string& group);
+
 /// The transactional id of a reader with `exactly_once`. It is also the prefix of the ids of a reader's fenced topics.
 std::string transactional_id(const Reader& reader);
 

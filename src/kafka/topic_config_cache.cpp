@@ -79,7 +79,10 @@ std::vector<TopicConfigCache::Failure> TopicConfigCache::poll() {
 
 void TopicConfigCache::take_metadata(Cutoff now) {
     for (const auto& request : connection_->metadata_fetcher.take_finished()) {
-        if (!request.metadata) continue;
+        if (!request.metadata) {
+            connection_->client.recover_brokers(std::chrono::seconds{1});
+            continue;
+        }
         connection_->answered_at = now;
         connection_->brokers = request.brokers();
     }

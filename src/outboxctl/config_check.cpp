@@ -13,12 +13,14 @@ Exit check_config(const Arguments& arguments) {
     if (configuration.http_listen && configuration.http_listen != "off") check_address(*configuration.http_listen);
     configuration.check_password_files();
     auto rows = Json::array();
-    for (const auto& [name, publisher, options] : configuration.routes) {
+    for (const auto& [name, publisher, options, source, source_options] : configuration.routes) {
         const auto destination = publisher.starts_with("handlers") ? handlers : configuration.publisher(publisher);
         Route{.name = name, .publisher = destination, .options = options}.validate();
+        if (!source.empty()) std::ignore = configuration.source(source);
         rows.push_back({{"route", name},
                         {"publisher", publisher},
-                        {"topics", options.topics},
+                        {"source", source},
+                        {"topics", source.empty() ? options.topics : source_options.topics},
                         {"exactly_once", options.exactly_once},
                         {"max_attempts", options.max_attempts}});
     }

@@ -97,6 +97,7 @@ Exit show(const Arguments& arguments) {
                         {"reason", held.reason}});
     }
     const Output output{arguments};
+    if (!found->received_from.empty()) report["received_from"] = found->received_from;
     output.record(report);
     if (found->routes.empty() && !found->due_at) output.remark("no route takes it");
     return Exit::done;

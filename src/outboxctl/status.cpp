@@ -36,7 +36,7 @@ Json status_of(const Snapshot& before, const Snapshot& now) {
 /// The routes whose publishers the tool can make.
 std::vector<Route> usable_routes(config::Configuration& configuration) {
     std::vector<Route> routes;
-    for (const auto& [name, publisher, options] : configuration.routes) {
+    for (const auto& [name, publisher, options, source, source_options] : configuration.routes) {
         if (!configuration.has_publisher(publisher)) continue;
         routes.push_back({.name = name, .publisher = configuration.publisher(publisher), .options = options});
         routes.back().validate();

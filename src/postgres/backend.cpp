@@ -149,9 +149,11 @@ std::vector<LaneId> PostgresBackend::find_held_lanes(ReaderId reader, std::span<
         .map([](Row& row) { return row.number(); });
 }
 
-HeldPage PostgresBackend::read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
+HeldPage PostgresBackend::read_due(ReaderId reader, const DueQuery& query, const Budget& budget, const Stop& stop) {
     return held_page_of(parts_->run(held_page_sql(sql::due_rows),
-                                    {budget.messages, budget.bytes, budget.bodies, reader, std::string{topic}}, stop),
+                                    {budget.messages, budget.bytes, budget.bodies, reader, std::string{query.topic},
+                                     Value::array(query.except)},
+                                    stop),
                         budget);
 }
 
@@ -205,6 +207,22 @@ std::size_t PostgresBackend::unschedule(std::span<const Uuid> ids, const Stop& s
         .affected();
 }
 
+Bookmarks PostgresBackend::read_bookmarks(const std::string& source, const Stop& stop) {
+    const auto all =
+        parts_->run("SELECT partition, place FROM @schema@.bookmarks WHERE source = $1 AND place <> ''", {source}, stop)
+            .map([](Row& row) { return std::pair{row.text(), row.text()}; });
+    return {all.begin(), all.end()};
+}
+
+std::optional<std::size_t> PostgresBackend::receive(const ReceivedBatch& batch, const Stop& stop) {
+    const auto appended = parts_
+                              ->run("SELECT @schema@.append_received($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                                    postgres::values_of(batch), stop)
+                              .only()
+                              .number();
+    return appended < 0 ? std::nullopt : std::optional{static_cast<std::size_t>(appended)};
+}
+
 StoreStats PostgresBackend::read_stats(const Stop& stop) {
     return postgres::stats_of(parts_->run(sql::stats, {count_limit}, stop).only());
 }
@@ -244,7 +262,11 @@ std::size_t PostgresBackend::erase(const Catalog& seen, const Ranges& positions,
 }
 
 std::size_t PostgresBackend::expire(std::size_t limit, const Stop& stop) {
-    return parts_->run(sql::expire, {limit}, stop).only().number<std::size_t>();
+    const auto expire = [&](std::string_view sql) {
+        return parts_->run(sql, {limit}, stop).only().number<std::size_t>();
+    };
+    const auto count = expire(sql::expire);
+    return count > 0 ? count : expire(sql::expire_received);
 }
 
 std::size_t PostgresBackend::repair(const Stop& stop) {

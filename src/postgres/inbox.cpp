@@ -1,11 +1,14 @@
 #include "address.hpp"
+#include "connection_losses.hpp"
+#include "inbox_transaction.hpp"
 #include "standby_watch.hpp"
-#include "user_side.hpp"
 
 #include <outbox/postgres/inbox.hpp>
 #include <outbox/postgres/schema_name.hpp>
+#include <outbox/postgres/statement.hpp>
 #include <outbox/spi/pool.hpp>
 #include <outbox/util/current_error.hpp>
+#include <outbox/util/per_process.hpp>
 
 #include <spdlog/fmt/fmt.h>
 #include <pqxx/connection>
@@ -36,7 +39,11 @@ std::string connection_string(const postgres::Address::Settings& settings) {
 
 struct PostgresInbox::Parts {
     struct Link {
-        explicit Link(const std::string& settings) : connection{watched(pqxx::connection{settings})} {}
+        explicit Link(const std::string& settings)
+            : connection{watched(pqxx::connection{settings})},
+              transaction_timeout{pqxx::nontransaction{connection}.query_value<std::int64_t>(
+                  "SELECT coalesce(max(setting::bigint), 0) FROM pg_catalog.pg_settings "
+                  "WHERE name = 'transaction_timeout'")} {}
 
         pqxx::connection watched(pqxx::connection opened) {
             auto* handle = std::move(opened).release_raw_connection();
@@ -44,8 +51,8 @@ struct PostgresInbox::Parts {
             return pqxx::connection::seize_raw_connection(handle);
         }
 
-        void commit(pqxx::work& transaction) {
-            transaction.commit();
+        void commit(postgres::InboxTransaction& transaction, const std::string& last_statement) {
+            transaction.commit_with(last_statement);
             if (standby.take_cancelled_wait())
                 throw Unavailable{fmt::format("PostgreSQL: {}", postgres::StandbyWatch::error_text)};
         }
@@ -58,7 +65,16 @@ struct PostgresInbox::Parts {
 
         postgres::StandbyWatch standby;
         pqxx::connection connection;
+        /// The server's, or zero.
+        std::chrono::milliseconds transaction_timeout;
     };
+
+    /// The limit that a transaction of that length has met, or null.
+    [[nodiscard]] const char* limit_met(const Link& link, std::chrono::steady_clock::duration length) const {
+        if (link.transaction_timeout.count() > 0 && length >= link.transaction_timeout)
+            return "the server's transaction_timeout";
+        return length >= options.long_transaction ? "long_transaction" : nullptr;
+    }
 
     explicit Parts(PostgresOptions chosen) : options{std::move(chosen)} {
         util::require(options.pool_size >= 1, "pool_size", "must be at least 1");
@@ -77,17 +93,27 @@ struct PostgresInbox::Parts {
         return std::make_unique<Link>(connection_string(settings));
     }
 
+    /// Tells a transaction that the server ended from an outage.
+    [[nodiscard]] bool is_reachable() const try { return connect() != nullptr; } catch (const std::exception&) {
+        return false;
+    }
+
     bool transact(Link& link, const std::string& name, const std::string& id,
                   const std::function<void(pqxx::dbtransaction&)>& effects) const {
-        auto record = statements.receive(name, id);
+        // This only checks the two. They travel as literals, since statements with parameters cannot share a request.
+        std::ignore = statements.receive(name, id);
+        std::string digits;
+        for (const char byte : id) util::append_hex(digits, static_cast<unsigned char>(byte));
         // The server must end the transaction of a frozen process, or the process that takes over would wait for it.
-        record.sql += fmt::format(
-            ", set_config('idle_in_transaction_session_timeout', '{}', true)",
+        const auto record = fmt::format(
+            "SELECT {}.receive('{}', decode('{}', 'hex')), set_config('idle_in_transaction_session_timeout', '{}', "
+            "true)",
+            quoted_schema, name, digits,
             std::min<Duration>(options.long_transaction, std::chrono::hours{24}) / std::chrono::milliseconds{1});
-        pqxx::work transaction{link.connection};
+        postgres::InboxTransaction transaction{link.connection};
         bool first = false;
         try {
-            first = postgres::execute(transaction, record) == "t";
+            first = transaction.begin_with(record)[0][0].view() == "t";
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
         }
@@ -97,9 +123,7 @@ struct PostgresInbox::Parts {
         }
         try {
             effects(transaction);
-            // This also fails if the handler swallowed an SQL error. A commit would roll back and report success.
-            transaction.exec(fmt::format("SELECT {}", enable_warnings));
-            link.commit(transaction);
+            link.commit(transaction, fmt::format("SELECT {}", enable_warnings));
         } catch (const pqxx::sql_error& error) {
             // A data exception quotes the value even in its first line.
             const std::string state{error.sqlstate()};
@@ -111,15 +135,26 @@ struct PostgresInbox::Parts {
 
     /// For a repeat. The first transaction's commit can be visible before it has reached a synchronous standby. The
     /// commit of any later write waits until it has.
-    void await_standby(Link& link, pqxx::work& transaction) const {
+    void await_standby(Link& link, postgres::InboxTransaction& transaction) const {
         try {
-            transaction.exec(fmt::format(
-                "SELECT {}, setval('{}.checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''",
-                enable_warnings, quote_postgres_schema(options.schema)));
-            link.commit(transaction);
+            link.commit(
+                transaction,
+                fmt::format(
+                    "SELECT {}, setval('{}.checked_until', 0) WHERE current_setting('synchronous_standby_names') <> ''",
+                    enable_warnings, quoted_schema));
         } catch (const pqxx::sql_error& error) {
             throw Unavailable{"the inbox cannot be written: " + primary_message(error)};
         }
+    }
+
+    std::optional<Timestamp> read_horizon() try {
+        const auto microseconds = pool.use({}, [&](Link& link) {
+            return pqxx::nontransaction{link.connection}.query_value<std::int64_t>(
+                fmt::format("SELECT {}.inbox_horizon()", quoted_schema));
+        });
+        return microseconds == 0 ? std::nullopt : std::optional{Timestamp{Duration{microseconds}}};
+    } catch (const pqxx::failure& error) {
+        throw StoreError{"PostgreSQL: the inbox cannot be read: " + primary_message(error)};
     }
 
     /// An error's first line. The other lines can quote a row, which must not reach the log.
@@ -131,24 +166,28 @@ struct PostgresInbox::Parts {
     const PostgresOptions options;
     const postgres::Address address{options.url, "url"};
     const PostgresStatements statements{{.schema = options.schema}};
+    const std::string quoted_schema = quote_postgres_schema(options.schema);
     spi::Pool<Link> pool{options.pool_size, [this](const auto&) { return connect(); }};
+    util::PerProcess<postgres::ConnectionLosses> losses;
 };
 
 PostgresInbox::PostgresInbox(PostgresOptions options) : parts_{std::make_shared<Parts>(std::move(options))} {}
 
 Handler PostgresInbox::wrap(std::string name, std::function<void(pqxx::dbtransaction&, const Event&)> handle) const {
     util::require(spi::is_legal_name(name), "the handler's name " + util::quote(name), spi::name_rule);
-    return [inbox = *this, name = std::move(name), handle = std::move(handle)](const Event& event) {
+    auto once = [inbox = *this, name = std::move(name), handle = std::move(handle)](const Event& event) {
         inbox.handle(
             name, event.id.text(), [&](pqxx::dbtransaction& transaction) { handle(transaction, event); }, event.stop);
     };
+    return spi::InboxHandler{std::move(once), [parts = parts_] { return parts->read_horizon(); }};
 }
 
 bool PostgresInbox::handle(const std::string& name, const std::string& id,
                            const std::function<void(pqxx::dbtransaction&)>& effects,
                            const std::stop_token& stop) const {
     std::exception_ptr failure;
-    bool took_too_long = false;
+    const char* limit = nullptr;
+    bool began = false;
     bool first = false;
     try {
         first = parts_->pool.use(stop, [&](Parts::Link& link) {
@@ -160,20 +199,30 @@ bool PostgresInbox::handle(const std::string& name, const std::string& id,
                                                }};
             const auto started = std::chrono::steady_clock::now();
             try {
-                return parts_->transact(link, name, id, effects);
+                return parts_->transact(link, name, id, [&](pqxx::dbtransaction& transaction) {
+                    began = true;
+                    effects(transaction);
+                });
             } catch (...) {
                 failure = std::current_exception();
             }
-            took_too_long = std::chrono::steady_clock::now() - started >= parts_->options.long_transaction;
+            limit = parts_->limit_met(link, std::chrono::steady_clock::now() - started);
             // The failure counts as the handler's only if the connection still works. Otherwise this throws.
             pqxx::nontransaction{link.connection}.exec("SELECT");
             return false;
         });
     } catch (const std::exception& error) {
-        if (took_too_long)
-            throw StoreError{"PostgreSQL ended the handler's transaction, which lasted longer than long_transaction"};
+        if (!began || stop.stop_requested() || !parts_->is_reachable()) {
+            parts_->losses->forget(name, id);
+        } else if (limit != nullptr) {
+            throw StoreError{
+                fmt::format("PostgreSQL ended the handler's transaction, which lasted longer than {}", limit)};
+        } else if (parts_->losses->blames_message(name, id)) {
+            throw StoreError{"the connection to PostgreSQL ends whenever the handler runs for this message"};
+        }
         throw Unavailable{"PostgreSQL: " + Parts::primary_message(error)};
     }
+    parts_->losses->forget(name, id);
     if (failure) std::rethrow_exception(failure);
     return first;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns results into the backend's records. Pages of entries are in pages.hpp.
+// Turns results into the backend's records, and back. Pages of entries are in pages.hpp.
 
 #include "values.hpp"
 
@@ -75,6 +75,26 @@ inline HeldTopic held_topic_of(Row& row) {
     const auto now = row.time();
     held.due_in = due_at - now;
     return held;
+}
+
+/// The arguments of `append_received`.
+inline std::vector<Value> values_of(const ReceivedBatch& batch) {
+    const auto bytes_of = [](const Uuid& id) {
+        return std::string_view{reinterpret_cast<const char*>(id.bytes.data()), id.bytes.size()};
+    };
+    std::vector<Value> values{batch.source, Value::array(batch.moves, &BookmarkMove::partition),
+                              Value::array(batch.moves, &BookmarkMove::from),
+                              Value::array(batch.moves, &BookmarkMove::to)};
+    const auto add = [&](Oid type, const auto& part) { values.push_back(Value::array_of(type, batch.items, part)); };
+    add(type_id::uuid, [&](const auto& item) { return bytes_of(item.entry.id); });
+    add(type_id::text, [](const auto& item) { return item.entry.topic; });
+    add(type_id::bytea, [](const auto& item) { return item.entry.key; });
+    add(type_id::bytea, [](const auto& item) { return item.entry.payload; });
+    add(type_id::bytea, [](const auto& item) { return item.entry.headers; });
+    add(type_id::uuid,
+        [&](const auto& item) { return item.fingerprint ? std::optional{bytes_of(*item.fingerprint)} : std::nullopt; });
+    values.emplace_back(batch.window.count());
+    return values;
 }
 
 /// For the row of stats.sql.

@@ -34,6 +34,8 @@ inline constexpr Oid text = 25;
 inline constexpr Oid bytea_array = 1001;
 inline constexpr Oid text_array = 1009;
 inline constexpr Oid bigint_array = 1016;
+inline constexpr Oid uuid = 2950;
+inline constexpr Oid uuid_array = 2951;
 }  // namespace type_id
 
 /// One parameter. Every integer travels as `bigint`.
@@ -56,18 +58,28 @@ struct Value {
     static Value array(const Items& items, Project project = {}) {
         using Element = std::remove_cvref_t<std::invoke_result_t<Project, std::ranges::range_reference_t<const Items>>>;
         const Oid element = Value{Element{}}.type;
+        std::string bytes;
+        return array_of(element, items, [&](const auto& item) {
+            return std::optional<std::string_view>{bytes = Value{std::invoke(project, item)}.bytes};
+        });
+    }
+
+    /// An array of that type. `bytes_of(item)` gives each element in binary form, or nothing for NULL.
+    template <class Items, class BytesOf>
+    static Value array_of(Oid element, const Items& items, const BytesOf& bytes_of) {
         Value all{""};
         all.type = element == type_id::bigint ? type_id::bigint_array
                    : element == type_id::text ? type_id::text_array
+                   : element == type_id::uuid ? type_id::uuid_array
                                               : type_id::bytea_array;
-        // Dimensions, whether there are NULLs, the element type, the length and the first index.
-        for (const auto word : {1U, 0U, element, static_cast<unsigned>(std::ranges::size(items)), 1U}) {
+        // Dimensions, whether there may be NULLs, the element type, the length and the first index.
+        for (const auto word : {1U, 1U, element, static_cast<unsigned>(std::ranges::size(items)), 1U}) {
             util::put_big_endian(all.bytes, word);
         }
         for (const auto& item : items) {
-            const Value one{std::invoke(project, item)};
-            util::put_big_endian(all.bytes, static_cast<std::int32_t>(one.bytes.size()));
-            all.bytes += one.bytes;
+            const std::optional<std::string_view> one = bytes_of(item);
+            util::put_big_endian(all.bytes, one ? static_cast<std::int32_t>(one->size()) : -1);
+            if (one) all.bytes += *one;
         }
         return all;
     }

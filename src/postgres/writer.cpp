@@ -1,5 +1,3 @@
-#include "user_side.hpp"
-
 #include <outbox/postgres/writer.hpp>
 
 #include <pqxx/params>
@@ -7,7 +5,10 @@
 
 namespace outbox {
 
-std::string postgres::execute(pqxx::dbtransaction& transaction, const PostgresStatement& statement) {
+namespace {
+
+/// Returns the result's first value as text.
+std::string execute(pqxx::dbtransaction& transaction, const PostgresStatement& statement) {
     pqxx::params parameters;
     parameters.reserve(statement.parameters.size());
     for (const auto& [value, bytes] : statement.parameters) {
@@ -28,10 +29,8 @@ std::string postgres::execute(pqxx::dbtransaction& transaction, const PostgresSt
     return result.empty() ? std::string{} : std::string{result[0][0].view()};
 }
 
-namespace {
-
 std::vector<Uuid> store(pqxx::dbtransaction& transaction, const PostgresStatement& statement) {
-    return statement.ids.empty() ? statement.ids : statement.ids_from(postgres::execute(transaction, statement));
+    return statement.ids.empty() ? statement.ids : statement.ids_from(execute(transaction, statement));
 }
 
 }  // namespace
@@ -55,21 +54,21 @@ std::vector<Uuid> PostgresWriter::schedule_many(pqxx::dbtransaction& transaction
 }
 
 bool PostgresWriter::cancel(pqxx::dbtransaction& transaction, const Uuid& id) const {
-    return postgres::execute(transaction, statements_.cancel(id)) == "t";
+    return execute(transaction, statements_.cancel(id)) == "t";
 }
 
 std::size_t PostgresWriter::cancel_all(pqxx::dbtransaction& transaction, const std::string& name,
                                        const std::optional<Scope>& scope) const {
-    return std::stoull(postgres::execute(transaction, statements_.cancel_all(name, scope)));
+    return std::stoull(execute(transaction, statements_.cancel_all(name, scope)));
 }
 
 bool PostgresWriter::reschedule(pqxx::dbtransaction& transaction, const Uuid& id, const Due& due) const {
-    return postgres::execute(transaction, statements_.reschedule(id, due)) == "t";
+    return execute(transaction, statements_.reschedule(id, due)) == "t";
 }
 
 bool PostgresWriter::receive(pqxx::dbtransaction& transaction, const std::string& handler,
                              const std::string& id) const {
-    return postgres::execute(transaction, statements_.receive(handler, id)) == "t";
+    return execute(transaction, statements_.receive(handler, id)) == "t";
 }
 
 }  // namespace outbox

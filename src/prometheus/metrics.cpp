@@ -77,6 +77,17 @@ void add_store_metrics(Registry& registry, const Snapshot& snapshot) {
     }
 }
 
+void add_source_metrics(Registry& registry, std::span<const SourceStatus> sources) {
+    for (const auto& source : sources) {
+        const auto set = [&](const char* name, const char* help, auto value) {
+            gauge(registry, name, help).Add({{"route", source.route}}).Set(static_cast<double>(value));
+        };
+        set("source_lag", "Records that are not copied yet, in this instance's partitions of the source.", source.lag);
+        set("source_partitions", "Partitions of the source that this instance copies.", source.partitions);
+        set("source_paused", "1 if copying waits for the handlers or for room in the store.", source.paused);
+    }
+}
+
 }  // namespace
 
 struct PrometheusMetrics::Parts {
@@ -84,6 +95,9 @@ struct PrometheusMetrics::Parts {
     Family<Counter>& delivered = counter(registry, "delivered", "Messages that the destination confirmed.");
     Family<Counter>& retried = counter(registry, "retried", "Failures after which a message is tried again.");
     Family<Counter>& dead = counter(registry, "dead", "Messages that died.");
+    Family<Counter>& received = counter(registry, "received", "Records that a source copied into the log.");
+    Family<Counter>& repeats = counter(registry, "received_repeats", "Records that a source dropped as repeats.");
+    Counter& gaps = counter(registry, "source_gaps", "Times that records were gone before they were copied.").Add({});
     Counter& purged = counter(registry, "purged", "Finished messages deleted from the log.").Add({});
     Counter& expired = counter(registry, "expired", "Deduplication keys, inbox entries and the like deleted.").Add({});
     Counter& repaired = counter(registry, "repaired", "Inconsistencies mended in the store.").Add({});
@@ -109,12 +123,17 @@ std::vector<prometheus::MetricFamily> PrometheusMetrics::collect(const Outbox& b
     gauge(now, "store_up", "1 if the store answered.").Add({}).Set(snapshot ? 1 : 0);
     gauge(now, "health", "0 up, 1 degraded, 2 down.").Add({}).Set(static_cast<double>(box.health().status));
     if (snapshot) add_store_metrics(now, *snapshot);
+    const auto sources = box.sources();
+    add_source_metrics(now, sources);
     // Every series is created at 0, because Prometheus sees no increase in a series that first appears at 1.
     for (const auto* tick : box.scheduler().ticks())
         parts_->tick_failures.Add({{"tick", util::printable(tick->name())}});
     for (const auto& route : snapshot ? std::span{snapshot->routes} : std::span<const RouteSnapshot>{}) {
         for (auto* family : {&parts_->delivered, &parts_->retried, &parts_->dead}) family->Add({{"route", route.name}});
         for (auto* family : {&parts_->leases, &parts_->breaker}) family->Add({{"route", route.name}});
+    }
+    for (const auto& source : sources) {
+        for (auto* family : {&parts_->received, &parts_->repeats}) family->Add({{"route", source.route}});
     }
     auto all = parts_->registry.Collect();
     std::ranges::move(now.Collect(), std::back_inserter(all));
@@ -159,6 +178,13 @@ void PrometheusMetrics::on_lease(const Reader& reader, bool held) {
 void PrometheusMetrics::on_breaker(std::string_view route, CircuitBreaker::Transition transition) {
     parts_->breaker.Add({{"route", std::string{route}}}).Set(static_cast<double>(transition.to));
 }
+
+void PrometheusMetrics::on_received(std::string_view route, std::size_t copied, std::size_t repeats) {
+    parts_->received.Add({{"route", std::string{route}}}).Increment(static_cast<double>(copied));
+    parts_->repeats.Add({{"route", std::string{route}}}).Increment(static_cast<double>(repeats));
+}
+
+void PrometheusMetrics::on_source_gap(std::string_view /*route*/) { parts_->gaps.Increment(); }
 
 void PrometheusMetrics::on_purged(std::size_t count) { parts_->purged.Increment(static_cast<double>(count)); }
 

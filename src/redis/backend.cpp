@@ -127,6 +127,8 @@ struct RedisBackend::Parts {
 
     const RedisOptions options;
     const redis::Keys keys{options.prefix};
+    /// Like a writer's, it is refused when memory is full.
+    const std::string receive_script = redis::writer_script(lua::base, lua::receive);
     redis::Client client{options, keys.state(), options.pool_size};
     /// Apart, so that busy relays cannot cost themselves their leases.
     redis::Client heartbeat_client{options, keys.state(), 1};
@@ -283,8 +285,10 @@ std::vector<LaneId> RedisBackend::find_held_lanes(ReaderId reader, std::span<con
     return found;
 }
 
-HeldPage RedisBackend::read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) {
-    return parts_->held_page(reader, budget, {"due", std::string{topic}}, stop);
+HeldPage RedisBackend::read_due(ReaderId reader, const DueQuery& query, const Budget& budget, const Stop& stop) {
+    RedisWords which{"due", std::string{query.topic}};
+    for (const auto lane : query.except) which.push_back(to_string(lane));
+    return parts_->held_page(reader, budget, std::move(which), stop);
 }
 
 HeldPage RedisBackend::read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) {
@@ -331,6 +335,29 @@ std::size_t RedisBackend::unschedule(std::span<const Uuid> ids, const Stop& stop
     RedisWords arguments(ids.size());
     std::ranges::transform(ids, arguments.begin(), redis::bytes_of);
     return static_cast<std::size_t>(parts_->run(lua::cancel, arguments, stop).number());
+}
+
+Bookmarks RedisBackend::read_bookmarks(const std::string& source, const Stop& stop) {
+    const auto reply = parts_->call({"HGETALL", parts_->keys.bookmarks(source)}, stop);
+    Bookmarks all;
+    for (std::size_t i = 0; i + 1 < reply.size(); i += 2) all.emplace(reply[i].text(), reply[i + 1].text());
+    return all;
+}
+
+std::optional<std::size_t> RedisBackend::receive(const ReceivedBatch& batch, const Stop& stop) {
+    auto keys = parts_->keys.all;
+    keys.push_back(parts_->keys.bookmarks(batch.source));
+    RedisWords arguments{to_string(batch.window.count()), to_string(batch.moves.size())};
+    for (const auto& [partition, from, to] : batch.moves) arguments.insert(arguments.end(), {partition, from, to});
+    for (const auto& [entry, fingerprint] : batch.items) {
+        // A writer's field starts with a topic, and so never with a space.
+        arguments.push_back(fingerprint ? ' ' + redis::bytes_of(*fingerprint) : "");
+        arguments.push_back(redis::encode_entry(entry));
+    }
+    const auto appended = parts_->client.use(stop, [&](Connection& connection) {
+        return connection.eval(parts_->receive_script, keys, arguments, stop).number();
+    });
+    return appended < 0 ? std::nullopt : std::optional{static_cast<std::size_t>(appended)};
 }
 
 StoreStats RedisBackend::read_stats(const Stop& stop) {

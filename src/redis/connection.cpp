@@ -118,6 +118,8 @@ std::optional<Reply> Connection::receive(Cutoff deadline, const std::stop_token&
         if (reply != nullptr) return Reply{reply};
         const auto size = transport_->read(buffer_, deadline, stop);
         if (size == 0) return std::nullopt;
+        if (size > bytes_allowed) throw RepliesTooLarge{"Redis's reply is larger than the memory for it"};
+        bytes_allowed -= size;
         redisReaderFeed(reader_.get(), buffer_.data(), size);
         // A long reply may take its time, as long as it keeps coming.
         deadline = std::max(deadline, std::chrono::steady_clock::now() + timeout);

@@ -32,6 +32,12 @@ public:
     using StoreError::StoreError;
 };
 
+/// The replies passed `Connection::bytes_allowed`.
+class RepliesTooLarge : public StoreError {
+public:
+    using StoreError::StoreError;
+};
+
 /// Sleeps for a jittered time that grows with `failures`. Throws on a stop request.
 void pause(int failures, const std::stop_token& stop);
 
@@ -68,6 +74,8 @@ public:
     [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
 
     Duration timeout;
+    /// How many more bytes may be received.
+    std::size_t bytes_allowed = SIZE_MAX;
     /// On a Cluster, the slot that this connection is for.
     std::optional<std::int64_t> slot;
     /// The slot is being imported by this node.

@@ -13,7 +13,10 @@
 
 namespace outbox::redis {
 
+/// The format of an entry.
 inline constexpr int format = 1;
+/// The highest `oldest_format` that this release can run on. Format 2 adds received records.
+inline constexpr int store_format = 2;
 
 inline bool has_hash_tag(std::string_view key) {
     const auto open = key.find('{');
@@ -41,23 +44,34 @@ struct Keys {
     [[nodiscard]] const std::string& log() const { return all[1]; }
     [[nodiscard]] const std::string& entries() const { return all[2]; }
 
+    [[nodiscard]] std::string bookmarks(std::string_view source) const {
+        return util::cat(state().substr(0, state().rfind(':')), ":bookmarks:", source);
+    }
+
     std::vector<std::string> all;
 };
 
 inline std::string bytes_of(const Uuid& id) { return {id.bytes.begin(), id.bytes.end()}; }
 
 /// All of an entry but its first 8 bytes, the time, which the store puts in front.
-inline std::string encode_entry(const Uuid& id, const Message& message) {
+inline std::string encode_entry(const Entry& entry, std::size_t room_for_headers = 0) {
     std::string out;
-    out.reserve(size_of(message) + message.topic.size() + 32);
+    out.reserve(entry.size() + room_for_headers + entry.topic.size() + 32);
     out += static_cast<char>(format);
-    out.append(id.bytes.begin(), id.bytes.end());
-    out += static_cast<char>(message.topic.size());
-    out += message.topic;
-    for (const auto* part : {&message.key, &message.payload}) {
-        util::put_varint(out, *part ? (*part)->size() + 1 : 0);
-        if (*part) out += **part;
+    out.append(entry.id.bytes.begin(), entry.id.bytes.end());
+    out += static_cast<char>(entry.topic.size());
+    out += entry.topic;
+    for (const auto& part : {entry.key, entry.payload}) {
+        util::put_varint(out, part ? part->size() + 1 : 0);
+        if (part) out += *part;
     }
+    out += entry.headers;
+    return out;
+}
+
+inline std::string encode_entry(const Uuid& id, const Message& message) {
+    const Entry entry{.id = id, .topic = message.topic, .key = message.key, .payload = message.payload};
+    auto out = encode_entry(entry, size_of(message) - entry.size());
     encode_headers(message.headers, out);
     return out;
 }

@@ -18,7 +18,7 @@ inline void check_compatibility(Connection& connection, const Keys& keys, const 
         throw ConfigError{"outbox needs Redis 7 or later, or Valkey"};
     // Absent until a release writes something that older ones cannot read.
     const auto needed = connection.call({"HGET", keys.state(), "oldest_format"}, stop);
-    if (!needed.is_nil() && needed.number() > format) {
+    if (!needed.is_nil() && needed.number() > store_format) {
         throw ConfigError{util::cat("the outbox in Redis is in format ", needed.number(), ", which outbox ", version,
                                     " cannot read: upgrade")};
     }

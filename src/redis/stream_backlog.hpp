@@ -2,6 +2,7 @@
 
 #include "stream_entry.hpp"
 
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -28,7 +29,10 @@ public:
     [[nodiscard]] bool suspects(const StreamPlace& place) const { return suspects_.contains(place); }
     [[nodiscard]] bool contains(const StreamPlace& place) const { return attempts_.contains(place); }
     [[nodiscard]] bool blocks(LaneId lane) const { return !waiting_.empty() && waiting_.contains(lane); }
-    [[nodiscard]] std::size_t waiting_lanes() const { return waiting_.size(); }
+    [[nodiscard]] bool blocks(LaneId lane, const StreamPlace& place) const {
+        return blocks(lane) && (!flowing_.contains(lane) || *waiting_.at(lane).begin() < place);
+    }
+    [[nodiscard]] std::size_t waiting_lanes() const { return due_.size(); }
     [[nodiscard]] TimePoint next_due() const { return due_.empty() ? never : due_.begin()->first; }
     [[nodiscard]] const std::set<StreamPlace>& to_fetch() const { return to_fetch_; }
 
@@ -38,18 +42,20 @@ public:
         to_fetch_.insert(place);
     }
 
-    /// A lane that is already waiting keeps its time.
+    /// A lane that is already waiting keeps its time, unless the entry goes ahead of all that waits there.
     void wait(LaneId lane, const StreamPlace& place, int attempts, TimePoint until) {
         note(place, attempts);
         const auto [at, added] = waiting_.try_emplace(lane);
-        at->second.push_back(place);
-        if (added) due_.emplace(until, lane);
+        if (added || (place < *at->second.begin() && flowing_.erase(lane) > 0)) due_.emplace(until, lane);
+        at->second.insert(place);
     }
 
-    void release_due(TimePoint now) {
+    /// Moves the first `most` entries of each lane that is due to `to_fetch`. The rest of a lane follows in the same
+    /// way once `to_fetch` is empty and the lane is not `busy`, so that a long lane leaves time to read the others.
+    void release_due(TimePoint now, std::size_t most, const std::function<bool(LaneId)>& busy) {
+        if (to_fetch_.empty()) std::erase_if(flowing_, [&](LaneId lane) { return !busy(lane) && release(lane, most); });
         for (; next_due() <= now; due_.erase(due_.begin())) {
-            const auto lane = waiting_.extract(due_.begin()->second);
-            to_fetch_.insert(lane.mapped().begin(), lane.mapped().end());
+            if (const auto lane = due_.begin()->second; !release(lane, most)) flowing_.insert(lane);
         }
     }
 
@@ -62,6 +68,13 @@ public:
     }
 
 private:
+    /// True if nothing of the lane is left waiting.
+    bool release(LaneId lane, std::size_t most) {
+        auto& places = waiting_.at(lane);
+        for (; most > 0 && !places.empty(); --most) to_fetch_.insert(places.extract(places.begin()));
+        return places.empty() && waiting_.erase(lane) > 0;
+    }
+
     void note(const StreamPlace& place, int attempts) {
         if (attempts_.insert_or_assign(place, attempts).second) ++owed_[place.stream];
     }
@@ -71,8 +84,10 @@ private:
     std::set<StreamPlace> suspects_;
     std::map<StreamPlace, int> attempts_;
     std::set<StreamPlace> to_fetch_;
-    std::unordered_map<LaneId, std::vector<StreamPlace>> waiting_;
+    std::unordered_map<LaneId, std::set<StreamPlace>> waiting_;
+    /// Each waiting lane is in one of these two.
     std::multimap<TimePoint, LaneId> due_;
+    std::set<LaneId> flowing_;
 };
 
 }  // namespace outbox::redis

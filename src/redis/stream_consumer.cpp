@@ -63,7 +63,7 @@ bool RedisStreamConsumer::stop(Cutoff deadline) {
     const std::scoped_lock stopping{parts_->lifecycle};
     parts_->running = false;
     const auto left = std::chrono::duration_cast<Duration>(deadline - std::chrono::steady_clock::now());
-    for (auto& reader : parts_->readers) reader.wind_down(parts_->options.clock->now() + left / 2);
+    for (auto& reader : parts_->readers) reader.wind_down(parts_->options.clock->now() + left / 3 * 2);
     return std::ranges::all_of(parts_->readers, [&](const auto& reader) { return reader.wait_until(deadline); });
 }
 
@@ -91,7 +91,12 @@ std::vector<PoisonEntry> RedisStreamConsumer::poison(std::size_t limit) const {
     return all;
 }
 
-bool RedisStreamConsumer::replay(const std::string& stream, const std::string& entry) {
+bool RedisStreamConsumer::replay(const std::string& stream, const std::string& entry, Force force) {
+    if (force == Force::no) {
+        const auto topic = parts_->group.read_message(stream, entry).topic;
+        if (const auto horizon = parts_->handlers->inbox_horizon(topic))
+            spi::check_horizon(redis::StreamId::parse(entry).time(), *horizon);
+    }
     return parts_->group.settle(stream, entry, {"replay"}, {});
 }
 

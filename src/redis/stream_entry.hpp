@@ -60,13 +60,8 @@ inline void append_fields(RedisWords& words, const Entry& entry, std::string_vie
 
 /// The id of another program's entry: a version 8 UUID from its stream and its place there, the same on every read.
 inline Uuid derived_id(std::string_view stream, StreamId place) {
-    std::string bytes;
-    util::put_big_endian(bytes, place.milliseconds << 16U | (util::stable_hash(stream) & 0xfffU) | 0x8000U);
-    const auto rest = util::stable_hash(stream, place.milliseconds >> 48U) + place.sequence;
-    util::put_big_endian(bytes, rest << 2U >> 2U | std::uint64_t{1} << 63U);
-    Uuid id;
-    std::ranges::copy(bytes, id.bytes.begin());
-    return id;
+    return Uuid::derive(place.milliseconds, util::stable_hash(stream),
+                        util::stable_hash(stream, place.milliseconds >> 48U) + place.sequence);
 }
 
 /// `parts` are the fields and values in turn. The entry views them, and a string added to `memory` if it has

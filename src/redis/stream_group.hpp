@@ -51,6 +51,9 @@ public:
 
     std::vector<PoisonEntry> poison(const std::string& stream, std::size_t limit);
 
+    /// For a malformed entry, every field is a header. For one that is gone, only the topic is set.
+    Message read_message(const std::string& stream, const std::string& entry);
+
     StreamClients clients;
     /// With no null pointers.
     const StreamConsumerOptions options;

@@ -20,7 +20,8 @@ void StreamLink::store_failures(const std::stop_token& stop) {
     }
 }
 
-std::vector<Reply> StreamLink::exchange(std::vector<RedisWords> commands, const std::stop_token& stop) {
+std::vector<Reply> StreamLink::exchange(std::vector<RedisWords> commands, const std::stop_token& stop,
+                                        std::size_t most_bytes) {
     store_failures(stop);
     std::vector<RedisWords> all;
     for (std::size_t i = 0; i < streams_.size(); ++i) {
@@ -33,7 +34,9 @@ std::vector<Reply> StreamLink::exchange(std::vector<RedisWords> commands, const 
     if (all.empty()) return {};
     auto& client = group_.clients.of(streams_.front(), stop);
     if (!connection_) connection_ = client.connect(stop);
+    connection_->bytes_allowed = most_bytes;
     auto replies = connection_->run(all, stop);
+    connection_->bytes_allowed = SIZE_MAX;
     client.confirm(*connection_, stop);
     // An acknowledgement that is refused leaves its entry pending, to be claimed again.
     for (auto& ids : acknowledged_) ids.clear();

@@ -31,8 +31,9 @@ public:
     void set_has_poison(std::size_t stream, bool has) { has_poison_[stream] = has; }
 
     /// Tells Redis all of the above, and runs `commands` in the same round trip as the acknowledgements.
-    /// Throws `StoreError`, and then keeps what it has yet to tell.
-    std::vector<Reply> exchange(std::vector<RedisWords> commands, const std::stop_token& stop);
+    /// Throws `StoreError`, and then keeps what it has yet to tell. That is `RepliesTooLarge` past `most_bytes`.
+    std::vector<Reply> exchange(std::vector<RedisWords> commands, const std::stop_token& stop,
+                                std::size_t most_bytes = SIZE_MAX);
 
     void disconnect() { connection_.reset(); }
 

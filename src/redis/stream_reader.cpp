@@ -4,6 +4,8 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <unordered_set>
+
 namespace outbox::redis {
 namespace {
 
@@ -47,6 +49,11 @@ std::optional<TimePoint> StreamReader::step(const std::stop_token& stop) {
         server_pace_.on_success();
         report({});
         return next;
+    } catch (const RepliesTooLarge&) {
+        // The entries are pending now, and are fetched in smaller numbers.
+        link_.disconnect();
+        unsure_ = true;
+        return now();
     } catch (...) {
         link_.disconnect();
         unsure_ = true;
@@ -61,16 +68,37 @@ std::optional<TimePoint> StreamReader::step(const std::stop_token& stop) {
 /// Gives the handlers one batch: pending entries if any are due, or else new ones. Says when to call again.
 TimePoint StreamReader::feed(const std::stop_token& stop) {
     if (unsure_ || now() >= sweep_at_) sweep(stop);
-    backlog_.release_due(now());
-    const auto& due = backlog_.to_fetch();
     const auto most = room();
-    if (most > 0 && due.empty() && read(most, stop)) return now();
+    if (most > 0) release_waiting(most);
+    const auto& due = backlog_.to_fetch();
+    const auto wanted = std::min(appetite_.wanted(), options_.batch_size);
+    // If no entry waits for a worker, a worker may be waiting for another key.
+    const bool hungry = in_flight_.count() < 2 * wanted || session_->throttle()->state().ready == 0;
+    if (most > 0 && due.empty() && hungry && read(std::min(most, wanted), stop)) return now();
     if (most > 0 && !due.empty() && (in_flight_.count() == 0 || !backlog_.suspects(*due.begin()))) {
         fetch(most, stop);
         return now();
     }
+    if (most == 0 && now() >= submitted_at_ + spi::longest_wait_for_memory) session_->throttle()->postpone_busy_lanes();
     link_.exchange({}, stop);
     return std::min(now() + 100ms, sweep_at_);
+}
+
+void StreamReader::release_waiting(std::size_t most) {
+    std::optional<std::unordered_set<LaneId>> busy;
+    backlog_.release_due(now(), most, [&](LaneId lane) {
+        if (!busy) {
+            busy.emplace();
+            for (const auto& [position, origin] : origins_) busy->insert(origin.lane);
+        }
+        return busy->contains(lane);
+    });
+}
+
+/// The suspect has caused no crash, so it gets back the attempt that it was charged.
+void StreamReader::refund_suspect() {
+    if (const auto suspect = std::exchange(suspect_, std::nullopt))
+        link_.set_attempts(suspect->place, suspect->attempts);
 }
 
 std::optional<TimePoint> StreamReader::finish(const std::stop_token& stop) {
@@ -80,6 +108,8 @@ std::optional<TimePoint> StreamReader::finish(const std::stop_token& stop) {
         link_.exchange({}, stop);
         if (wait_for_handlers()) return now() + 20ms;
         session_.reset();
+        refund_suspect();
+        link_.exchange({}, stop);
         offer_pending(stop);
     } catch (...) {
         link_.disconnect();
@@ -128,16 +158,16 @@ void StreamReader::collect() {
             ++refused;
             on_failure(result, origin);
         }
-        // A suspect was charged an attempt beforehand. It has caused no crash, so it gets that back.
-        const bool costs_nothing = result.outcome != Outcome::delivered && !costs_an_attempt(result.outcome);
-        if (std::exchange(trying_suspect_, false) && costs_nothing) link_.set_attempts(origin.place, origin.attempts);
+        if (result.outcome != Outcome::delivered && !costs_an_attempt(result.outcome)) refund_suspect();
+        suspect_.reset();
         origins_.erase(found);
     }
     const auto handled = latencies_.size();
     breaker_.record(handled + refused, unavailable, at);
+    appetite_.count(handled + refused, at);
     if (unavailable == 0 && handled + refused > 0) handler_pace_.on_success();
     report_.observer.on_latencies(reader_, latencies_);
-    for (const auto submitted_at : in_flight_.sweep()) report_.observer.on_batch(reader_, at - submitted_at);
+    for (const auto& page : in_flight_.sweep()) report_.observer.on_batch(reader_, at - page.added_at);
     if (handled > 0) report_.observer.on_delivered(reader_, handled);
     tally_.add(&StreamCounts::handled, handled);
 }
@@ -258,7 +288,7 @@ void StreamReader::fetch(std::size_t most, const std::stop_token& stop) {
         commands.push_back({"XPENDING", streams_[place.stream], options_.group, id, id, "1", options_.consumer});
     }
     Batch batch;
-    const auto& replies = batch.memory->replies = link_.exchange(std::move(commands), stop);
+    const auto& replies = batch.memory->replies = ask_for_entries(std::move(commands), places.size(), stop);
     for (std::size_t i = 0; i < places.size(); ++i) {
         const Origin origin{places[i], backlog_.take(places[i])};
         const auto& stored = replies[2 * i];
@@ -267,18 +297,18 @@ void StreamReader::fetch(std::size_t most, const std::stop_token& stop) {
             link_.acknowledge(origin.place);
             lose(1, streams_[origin.place.stream]);
         } else if (stored.size() > 0 && still_ours) {
-            admit(batch, origin, stored[0]);
+            admit(batch, origin, stored[0], false);
         }
     }
     if (suspect && !batch.entries.empty()) {
-        const auto [place, attempts] = origins_.at(batch.entries.front().position);
+        const auto [place, attempts, lane] = suspect_.emplace(origins_.at(batch.entries.front().position));
         try {
             group_.settle(streams_[place.stream], place.id.text(), {"charge", std::to_string(attempts + 1)}, stop);
         } catch (const StoreError&) {
             origins_.erase(batch.entries.front().position);
+            refund_suspect();
             throw;
         }
-        trying_suspect_ = true;
     }
     submit(std::move(batch));
 }
@@ -289,9 +319,10 @@ bool StreamReader::read(std::size_t most, const std::stop_token& stop) {
     const auto limit = std::min<Duration>(in_flight_.count() > 0 ? 10ms : 1s, group_.clients.options().timeout / 2);
     const auto block =
         std::clamp<Duration>(std::min(sweep_at_, backlog_.next_due()) - now(), 1ms, std::max<Duration>(limit, 1ms));
+    const auto count = std::max<std::size_t>(most / busy_streams_, 1);
     RedisWords command{"XREADGROUP",   "GROUP",
                        options_.group, options_.consumer,
-                       "COUNT",        std::to_string(std::max<std::size_t>(most / busy_streams_, 1)),
+                       "COUNT",        std::to_string(count),
                        "BLOCK",        std::to_string(block / 1ms),
                        "STREAMS"};
     const auto head = command.size();
@@ -301,19 +332,32 @@ bool StreamReader::read(std::size_t most, const std::stop_token& stop) {
     if (command.size() == head) return false;
     command.insert(command.end(), command.size() - head, ">");
     Batch batch;
-    batch.memory->replies = link_.exchange({std::move(command)}, stop);
+    batch.memory->replies = ask_for_entries({std::move(command)}, count * streams_.size(), stop);
     const auto& reply = batch.memory->replies.front().checked();
     busy_streams_ = std::max<std::size_t>(reply.size(), 1);
     for (const auto part : reply.items()) {
         const auto stream = static_cast<std::size_t>(std::ranges::find(streams_, part[0].bytes()) - streams_.begin());
-        for (const auto stored : part[1].items()) admit(batch, {{stream, StreamId::parse(stored[0].bytes())}}, stored);
+        for (const auto stored : part[1].items())
+            admit(batch, {{stream, StreamId::parse(stored[0].bytes())}}, stored, true);
     }
     if (reply.size() == 0 && in_flight_.count() == 0) breaker_.ran_dry();
     submit(std::move(batch));
     return true;
 }
 
-void StreamReader::admit(Batch& batch, const Origin& origin, const Value& stored) {
+/// Redis limits a read only by count. So a reply that outgrows the memory is dropped, unless it has just one entry.
+std::vector<Reply> StreamReader::ask_for_entries(std::vector<RedisWords> commands, std::size_t count,
+                                                 const std::stop_token& stop) {
+    const auto most_bytes = (options_.in_flight_bytes / 2) + 65536;
+    try {
+        return link_.exchange(std::move(commands), stop, count > 1 ? most_bytes : SIZE_MAX);
+    } catch (const RepliesTooLarge&) {
+        largest_entry_ = std::min(std::max(largest_entry_ * 8, most_bytes / count), most_bytes);
+        throw;
+    }
+}
+
+void StreamReader::admit(Batch& batch, Origin origin, const Value& stored, bool is_new) {
     parts_of(stored, parts_);
     Entry entry;
     try {
@@ -323,10 +367,11 @@ void StreamReader::admit(Batch& batch, const Origin& origin, const Value& stored
         return mark_poison(origin, fmt::format("it is malformed: {}", error.what()));
     }
     entry.position = ++last_position_;
-    entry.lane = lane_of(entry);
+    origin.lane = entry.lane = lane_of(entry);
     batch.largest = std::max(batch.largest, entry.size());
     batch.bytes += entry.size() + spi::InFlight::overhead;
-    if (backlog_.blocks(entry.lane)) return backlog_.wait(entry.lane, origin.place, origin.attempts, {});
+    if (is_new ? backlog_.blocks(entry.lane) : backlog_.blocks(entry.lane, origin.place))
+        return backlog_.wait(entry.lane, origin.place, origin.attempts, {});
     origins_.emplace(entry.position, origin);
     batch.entries.push_back(entry);
 }
@@ -334,12 +379,14 @@ void StreamReader::admit(Batch& batch, const Origin& origin, const Value& stored
 void StreamReader::submit(Batch batch) {
     if (batch.bytes > 0) largest_entry_ = std::max(batch.largest, largest_entry_ / 4);
     const auto entries = in_flight_.add(std::move(batch.entries), {}, std::move(batch.memory), batch.bytes, now());
-    if (!entries.empty()) session_->submit(entries);
+    if (entries.empty()) return;
+    submitted_at_ = now();
+    session_->submit(entries);
 }
 
 /// How many entries to ask for. Redis limits a read only by count, so that goes by the sizes seen lately.
 std::size_t StreamReader::room() const {
-    if (trying_suspect_ || now() < handler_pace_.resume_at()) return 0;
+    if (suspect_ || now() < handler_pace_.resume_at()) return 0;
     const auto budget = in_flight_.room(
         {.page_size = options_.batch_size, .messages = breaker_.allowance(now()), .bytes = options_.in_flight_bytes});
     return budget ? std::clamp<std::size_t>(budget->bytes / largest_entry_, 1, budget->messages) : 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "stream_appetite.hpp"
 #include "stream_link.hpp"
 
 #include <outbox/delivery/failure_policy.hpp>
@@ -33,6 +34,7 @@ private:
         StreamPlace place;
         /// Its failures so far, or -1 if it was replayed.
         int attempts = 0;
+        LaneId lane = 0;
     };
 
     struct Source {
@@ -69,7 +71,11 @@ private:
     void lose(std::size_t count, const std::string& stream);
     void fetch(std::size_t most, const std::stop_token& stop);
     bool read(std::size_t most, const std::stop_token& stop);
-    void admit(Batch& batch, const Origin& origin, const Value& stored);
+    void admit(Batch& batch, Origin origin, const Value& stored, bool is_new);
+    void release_waiting(std::size_t most);
+    void refund_suspect();
+    std::vector<Reply> ask_for_entries(std::vector<RedisWords> commands, std::size_t count,
+                                       const std::stop_token& stop);
     void submit(Batch batch);
     void report(const std::string& error);
     [[nodiscard]] std::string describe(const StreamPlace& place) const;
@@ -109,8 +115,11 @@ private:
     /// How many streams the last read had entries for. A read's count applies to each.
     std::size_t busy_streams_ = streams_.size();
     std::vector<Source> sources_ = std::vector<Source>(streams_.size());
-    /// The entry in flight may have crashed its last consumer, so it has the handlers to itself.
-    bool trying_suspect_ = false;
+    /// The entry in flight may have crashed its last consumer, so it has the handlers to itself. It has been charged an
+    /// attempt beforehand.
+    std::optional<Origin> suspect_;
+    StreamAppetite appetite_;
+    TimePoint submitted_at_{};
     /// Entries are numbered as they are read, since a stream's ids do not fit in a position.
     Position last_position_ = 0;
     std::unordered_map<Position, Origin> origins_;

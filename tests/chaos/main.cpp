@@ -2,6 +2,7 @@
 
 #include "backlog.hpp"
 #include "consumers.hpp"
+#include "consuming.hpp"
 #include "faults.hpp"
 
 #include <outbox/admin/dead_letters.hpp>
@@ -208,10 +209,14 @@ int main(int argc, char** argv) try {
     app.add_flag("--exactly-once", settings.exactly_once, "Run the Kafka route with it, and allow no duplicate there");
     app.add_option("--only", settings.only, "Only the faults whose name contains one of these, such as late or wipe")
         ->delimiter(',');
+    const auto* consume = app.add_flag("--consume", "Check the effects of consumers instead, on PostgreSQL");
+    std::string consumer;
+    app.add_option("--be-consumer", consumer)->group("");
     CLI11_PARSE(app, argc, argv);
+    if (!consumer.empty()) return run_consumer(consumer);
     // Plain hiredis raises this when a server has died. If it were ignored, the relays would inherit that.
     std::signal(SIGPIPE, [](int) {});
-    return run_and_report(settings);
+    return *consume ? run_consuming(settings.minutes, settings.seed) : run_and_report(settings);
 } catch (const std::exception& error) {
     std::cerr << "chaos: " << error.what() << '\n';
     return 2;

@@ -71,17 +71,20 @@ TEST_CASE("examples: the stream consumer sets one poison message aside") {
                ContainsSubstring("tea costs 250\ntea costs 275\npoison: the payload is not JSON"));
 }
 
-TEST_CASE("examples: a Kafka consumer with the inbox skips what a rewind sends again") {
-    const Database database;
-    const auto store = make_store("memory");
-    const auto topic = KafkaAdmin{}.create_topic({}, 1);
-    Instance app{store->connect(), kafka()};
-    store->commit(messages(topic, "k", {"a", "b"}));
-    REQUIRE(eventually([&] { return app.seen->delivered == 2; }));
-    app.box.routes().rewind("r");
-    CHECK_THAT(run({"kafka_inbox", topic, "4"}, database.environment()),
-               ContainsSubstring("shipped a\nshipped b\nskipped a\nskipped b\n"));
-    CHECK(database("SELECT count(*) FROM shipments") == "2");
+TEST_CASE("examples: orders and payments settle each order once through Kafka, though payments is killed", "[slow]") {
+    const Database orders;
+    const Database payments;
+    for (const auto* topic : {"purchases", "payments"}) KafkaAdmin{}.create_topic({}, 3, topic);
+    const Process seller{{"orders", "30"}, orders.environment(), std::nullopt};
+    REQUIRE(says(seller, "All orders are placed"));
+    const auto count = [&](const std::string& state) {
+        return orders("SELECT count(*) FROM purchases WHERE state = '" + state + "'");
+    };
+    auto cashier = std::make_unique<Process>(Strings{"payments"}, payments.environment(), std::nullopt);
+    REQUIRE(eventually([&] { return count("Paid") == "20"; }, 60s));
+    cashier = std::make_unique<Process>(Strings{"payments"}, payments.environment(), std::nullopt);
+    CHECK(eventually([&] { return count("Expired") == "10"; }, 60s));
+    CHECK(payments("SELECT count(*) FROM @.log WHERE topic = 'payments'") == "30");
 }
 
 TEST_CASE("examples: a service configured by a file sends a traced CloudEvent, and has metrics") {

@@ -1,6 +1,6 @@
 // SASL_SSL against the real broker, which makes clients log in again every 3 s.
 
-#include "kafka_fixture.hpp"
+#include "source_fixture.hpp"
 
 #include <openssl/evp.h>
 
@@ -24,6 +24,12 @@ std::string base64url(const std::string& text) {
     std::ranges::replace(encoded, '/', '_');
     std::erase(encoded, '=');
     return encoded;
+}
+
+OAuthToken short_lived_token() {
+    const auto expiry = std::chrono::system_clock::now() + 6s;
+    const auto claims = util::cat(R"({"sub":"relay","exp":)", expiry.time_since_epoch() / 1s + 60, "}");
+    return OAuthToken{base64url(R"({"alg":"none"})") + "." + base64url(claims) + ".", expiry, "relay"};
 }
 
 }  // namespace
@@ -58,9 +64,7 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: tokens come from the provider, again befo
     auto options = secure("OAUTHBEARER");
     options.token_provider = [&] {
         if (++asked == 1) throw std::runtime_error{"the token service is down"};
-        const auto expiry = std::chrono::system_clock::now() + 6s;
-        const auto claims = util::cat(R"({"sub":"relay","exp":)", expiry.time_since_epoch() / 1s + 60, "}");
-        return OAuthToken{base64url(R"({"alg":"none"})") + "." + base64url(claims) + ".", expiry, "relay"};
+        return short_lived_token();
     };
     const Instance app{store->connect(), std::make_shared<KafkaPublisher>(options)};
     store->commit(messages(topic, "k", {"0"}));
@@ -69,4 +73,27 @@ TEST_CASE_METHOD(KafkaFixture, "kafka: tokens come from the provider, again befo
     REQUIRE(eventually([&] { return asked >= so_far + 2; }));
     store->commit(messages(topic, "k", {"1"}));
     CHECK(reader.reaches(2));
+}
+
+TEST_CASE_METHOD(SourceFixture, "source: it logs in as a publisher does, and says when that fails") {
+    const auto user = unique_name("u");
+    admin.set_password(user, "right-secret");
+    std::atomic<bool> mended = false;
+    if (GENERATE(true, false)) {
+        kafka_options = secure("SCRAM-SHA-256");
+        kafka_options.credentials = [&] { return Credentials{user, mended ? "right-secret" : "wrong-secret"}; };
+    } else {
+        kafka_options = secure("OAUTHBEARER");
+        kafka_options.token_provider = [&] {
+            if (!mended) throw std::runtime_error{"the authentication service is down"};
+            return short_lived_token();
+        };
+    }
+    const auto app = consume(make_store("memory")->connect());
+    send({"1"});
+    CHECK(app->complains_of("uthentication"));
+    mended = true;
+    CHECK(journal.await(1, 60s) == Strings{"1"});
+    CHECK(app->recovers());
+    CHECK_FALSE(app->seen->logged("secret"));
 }

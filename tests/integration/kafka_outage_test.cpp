@@ -139,3 +139,22 @@ TEST_CASE("kafka: a topic that lacks a leader or replicas is parked, and arrives
     CHECK(TopicReader{fenced_leaderless, 12, servers}.reaches(201, 90));
     CHECK(reader.reaches(4));
 }
+
+TEST_CASE("kafka: a producer that is kept through an outage outlasts an answer that lists no brokers", "[proxied]") {
+    const auto store = make_store("memory");
+    const auto topic = KafkaAdmin{}.create_topic({}, 1);
+    TopicReader reader{topic, 1};
+    ProxiedBroker broker;
+    Outbox box{store->connect(), slowing_metadata()};
+    box.add_route("r", kafka({{"debug", "metadata"}}, broker.address), {.max_attempts = 1});
+    box.start();
+    const auto first = store->commit(messages(topic, "k", {"0"})).front();
+    REQUIRE(eventually([&] { return box.find(first).value().routes.at(0).state == MessageState::delivered; }));
+    broker.proxy.hold();
+    store->commit(messages(topic, "k", {"1"}));
+    REQUIRE(eventually([&] { return broker.proxy.held() > 0; }));
+    REQUIRE(broker.deny_that_it_exists());
+    store->commit(messages(topic, "k", {"2"}));
+    REQUIRE(reader.reaches(3));
+    CHECK(reader.firsts() == numbers(0, 3));
+}

@@ -2,6 +2,7 @@
 
 #include <outbox/spi/backend.hpp>
 
+#include <deque>
 #include <functional>
 #include <utility>
 
@@ -64,9 +65,9 @@ public:
         return call(&OutboxBackend::find_held_lanes, reader, lanes, stop);
     }
 
-    outbox::HeldPage read_due(outbox::ReaderId reader, std::string_view topic, const outbox::Budget& budget,
+    outbox::HeldPage read_due(outbox::ReaderId reader, const outbox::DueQuery& query, const outbox::Budget& budget,
                               const Stop& stop) override {
-        return call(&OutboxBackend::read_due, reader, topic, budget, stop);
+        return call(&OutboxBackend::read_due, reader, query, budget, stop);
     }
 
     outbox::HeldPage read_dead(outbox::ReaderId reader, outbox::Position after, const outbox::Budget& budget,
@@ -99,6 +100,24 @@ public:
     }
     std::size_t unschedule(std::span<const outbox::Uuid> ids, const Stop& stop) override {
         return call(&OutboxBackend::unschedule, ids, stop);
+    }
+    outbox::Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override {
+        return call(&OutboxBackend::read_bookmarks, source, stop);
+    }
+    /// A request that lands late must own what its entries view.
+    std::optional<std::size_t> receive(const outbox::ReceivedBatch& batch, const Stop& /*stop*/) override {
+        auto copy = batch;
+        const auto bytes = std::make_shared<std::deque<std::string>>();
+        const auto keep = [&](std::string_view& view) { view = bytes->emplace_back(view); };
+        for (auto& [entry, fingerprint] : copy.items) {
+            keep(entry.topic);
+            keep(entry.headers);
+            if (entry.key) keep(*entry.key);
+            if (entry.payload) keep(*entry.payload);
+        }
+        if (network_.delay([&store = store_, copy, bytes] { store.receive(copy, {}); }))
+            throw outbox::StoreError{"timed out"};
+        return call(&OutboxBackend::receive, batch, Stop{});
     }
     outbox::StoreStats read_stats(const Stop& stop) override { return call(&OutboxBackend::read_stats, stop); }
     std::size_t expire(std::size_t limit, const Stop& stop) override {

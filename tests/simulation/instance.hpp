@@ -32,7 +32,10 @@ public:
         maintenance_.start({});
         for (const auto& route : routes) keeper.add_route(route, {});
         actors.push_back({[this] { return keeper.step({}); }, &heartbeat});
-        add_tick("poller", [this](const auto&) { announce(outbox::Notification::log); });
+        add_tick("poller", [this](const auto& stop) {
+            announce(outbox::Notification::log);
+            if (moves_deadlines && maintenance_.promote(stop).moved > 0) announce(outbox::Notification::log);
+        });
         add_tick("purger", [this](const auto& stop) { maintenance_.purge(stop); });
     }
 
@@ -45,6 +48,7 @@ public:
         heartbeat.raise();
     }
 
+    bool moves_deadlines = false;
     bool dead = false;
     int frozen = 0;
     outbox::detail::Context context;

@@ -9,7 +9,8 @@ int main(int argc, char** argv) try {
     const std::uint64_t first = argc > 2 ? std::stoull(argv[2]) : 1;
     std::uint64_t failed = 0;
     for (auto seed = first; seed < first + count; ++seed) {
-        const auto violation = simulation::run(seed, count == 1);
+        auto violation = simulation::run_delivery(seed, count == 1);
+        if (violation.empty()) violation = simulation::run_consuming(seed, count == 1);
         if (violation.empty() || ++failed > 10) continue;
         std::cout << "seed " << seed << ": " << violation << "; replay with: outbox_simulation 1 " << seed << '\n';
     }

@@ -1,9 +1,7 @@
 #include "world.hpp"
 
-#include "instance.hpp"
+#include "scenario.hpp"
 #include "store.hpp"
-
-#include <outbox/testing/manual_clock.hpp>
 
 #include <list>
 
@@ -28,9 +26,9 @@ struct Coroner final : Observer {
     History& history;
 };
 
-class World {
+class World final : Scenario {
 public:
-    World(std::uint64_t seed, bool verbose) : dice_{seed} {
+    World(std::uint64_t seed, bool verbose) : Scenario{seed} {
         options_.relay = {.batch_size = 1 + dice_.below(12), .in_flight_bytes = 2048U << dice_.below(5)};
         options_.breaker = {.window = 10, .minimum = 2, .stall_timeout = 3s, .open_time = 1s};
         options_.logger = default_logger();
@@ -43,6 +41,10 @@ public:
         destination_.guard = dice_.pick(guards);
         history_.routes = {{"main", {""}}, {"late", {"a.1", INT64_MAX}}};
     }
+
+    World(const World&) = delete;
+    World& operator=(const World&) = delete;
+    ~World() override { instances_.clear(); }
 
     std::string run() {
         for (int i = 0; i < 500; ++i) {
@@ -73,8 +75,9 @@ private:
         std::unique_ptr<MemoryBackend::Transaction> transaction;
     };
 
-    /// Anything may happen next. This also runs inside the store calls of actors, which then stand still.
-    void act() {
+    [[nodiscard]] bool faulty() const override { return destination_.faulty; }
+
+    void act() override {
         const auto roll = dice_.below(100);
         if (roll < 45) return step_someone();
         if (roll < 62) return destination_.progress();
@@ -83,12 +86,7 @@ private:
         if (roll < 91) return end_a_transaction();
         if (roll < 93) return operate();
         if (roll < 95) return launch();
-        if (roll < 97 && !late_.empty()) {
-            std::swap(dice_.pick(late_), late_.back());
-            const auto request = late_.back();
-            late_.pop_back();
-            return request();
-        }
+        if (roll < 97 && land_a_late_request()) return;
         disturb();
     }
 
@@ -124,35 +122,13 @@ private:
         store_->promised_retention = {};
     }
 
-    void travel(Instance& instance) {
-        if (destination_.faulty && !instance.dead && depth_ < 2) {
-            ++depth_;
-            const bool freeze = dice_.one_in(150);
-            instance.frozen += freeze ? 1 : 0;
-            if (freeze) clock_->advance(4s);
-            for (auto count = freeze ? 60 : dice_.one_in(4) ? dice_.below(5) : 0; count > 0; --count) act();
-            instance.frozen -= freeze ? 1 : 0;
-            --depth_;
-            instance.dead = instance.dead || dice_.one_in(400);
-        }
-        if (instance.dead || (destination_.faulty && dice_.one_in(80))) throw StoreError{"lost on the way"};
-    }
-
     /// Later instances are later releases: they widen one route and add another.
     void launch() {
         if (instances_.size() >= 3 && destination_.faulty) return;
-        const auto self = std::make_shared<Instance*>();
-        const auto delay = [this, self](std::function<void()> request) {
-            if ((*self)->dead || !destination_.faulty || !dice_.one_in(60)) return false;
-            late_.push_back(std::move(request));
-            return true;
-        };
         auto options = options_;
         constexpr std::array<std::optional<Duration>, 6> retentions{std::nullopt, std::nullopt, 0s, 0s, 2s, 6s};
         options.purger.retention = dice_.pick(retentions);
-        const auto instance = std::make_shared<Instance>(
-            *store_, FaultyBackend::Network{[this, self] { travel(**self); }, delay}, options, dice_.bits());
-        *self = instance.get();
+        const auto instance = make_instance(*store_, options);
         const auto add_route = [&](const std::string& name, std::vector<std::string> topics, StartFrom start_from) {
             const auto publisher = std::make_shared<SimulatedPublisher>(destination_, history_, instance->dead,
                                                                         options_.relay.in_flight_bytes + 400);
@@ -183,24 +159,6 @@ private:
         if (wipes == history_.wipes)
             store_->promised_retention = std::max(store_->promised_retention, options.purger.retention.value_or(0s));
         instances_.push_back(instance);
-    }
-
-    /// As its thread would, an actor runs only when it is due or was woken. So a lost wake-up shows as a stall.
-    bool step(Instance& instance, Instance::Actor& actor) {
-        if (instance.dead || instance.frozen > 0 || actor.busy) return false;
-        const bool woken = actor.signal != nullptr && actor.signal->take();
-        if (!woken && clock_->now() < actor.next) return false;
-        actor.busy = true;
-        actor.next = actor.step();
-        actor.busy = false;
-        return true;
-    }
-
-    void step_someone() {
-        for (int tries = 0; tries < 8 && !instances_.empty(); ++tries) {
-            const auto instance = dice_.pick(instances_);
-            if (step(*instance, dice_.pick(instance->actors))) return;
-        }
     }
 
     void reap() {
@@ -281,13 +239,8 @@ private:
             bool busy = true;
             for (int round = 0; busy; ++round) {
                 if (round == 2000) return history_.expect(false, "spins without waiting");
-                busy = false;
                 destination_.progress();
-                for (const auto& instance : instances_) {
-                    // A step can add actors.
-                    for (std::size_t i = 0; i != instance->actors.size(); ++i)
-                        busy |= step(*instance, instance->actors[i]);
-                }
+                busy = step_everyone();
             }
         }
     }
@@ -464,25 +417,20 @@ private:
             history_.expect(instance->dead || instance->keeper.finished(), "stop is late");
     }
 
-    Dice dice_;
     /// At least once, exactly once, or each instance as it likes.
     std::size_t mode_ = dice_.below(3);
     int partitions_ = 1 + static_cast<int>(dice_.below(4) / 3);
     History history_;
-    std::shared_ptr<testing::ManualClock> clock_ = std::make_shared<testing::ManualClock>();
     std::shared_ptr<SimulatedStore> store_ = std::make_shared<SimulatedStore>(clock_, history_);
     bool can_fill_ = dice_.one_in(2);
     Destination destination_{dice_, history_};
     OutboxOptions options_;
     std::vector<Writer> writers_;
     int transactions_ = 0;
-    std::vector<std::function<void()>> late_;
-    int depth_ = 0;
-    std::vector<std::shared_ptr<Instance>> instances_;
 };
 
 }  // namespace
 
-std::string run(std::uint64_t seed, bool verbose) { return World{seed, verbose}.run(); }
+std::string run_delivery(std::uint64_t seed, bool verbose) { return World{seed, verbose}.run(); }
 
 }  // namespace simulation

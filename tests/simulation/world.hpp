@@ -5,8 +5,12 @@
 
 namespace simulation {
 
-/// Runs writers, relays and faults as the seed dictates, then lets things heal. Returns the guarantee that broke, if
-/// any.
-std::string run(std::uint64_t seed, bool verbose);
+/// Each runs one seed, and returns the first guarantee that it saw broken, or nothing.
+
+/// From writers to destinations.
+std::string run_delivery(std::uint64_t seed, bool verbose);
+
+/// From a source and from deadlines to handlers with an inbox.
+std::string run_consuming(std::uint64_t seed, bool verbose);
 
 }  // namespace simulation

@@ -52,12 +52,17 @@ public:
     void on_breaker(std::string_view, CircuitBreaker::Transition transition) override {
         if (transition.to == BreakerState::open) ++opened;
     }
+    void on_received(std::string_view, std::size_t copied, std::size_t dropped) override {
+        received += copied;
+        repeats += dropped;
+    }
     void on_purged(std::size_t count) override { purged += count; }
     void on_repaired(std::size_t count) override { repaired += count; }
     void on_durability_violation(const Finding&) override { ++violations; }
     void on_tick_failed(std::string_view, std::string_view) override { ++failed_ticks; }
 
     std::atomic<std::size_t> delivered, retried, dead, opened, purged, repaired, violations, failed_ticks;
+    std::atomic<std::size_t> received, repeats;
     std::atomic<int> parked, leases;
 
 protected:
@@ -149,6 +154,8 @@ public:
             timeout);
         return lines();
     }
+
+    [[nodiscard]] bool reaches(std::size_t count) const { return await(count).size() >= count; }
 
 private:
     mutable std::mutex mutex_;

@@ -20,6 +20,13 @@ std::optional<std::string> copy(const void* data, std::size_t size) {
     return std::string{static_cast<const char*>(data), size};
 }
 
+auto first_partition(const std::string& topic, std::int64_t offset) {
+    std::unique_ptr<rd_kafka_topic_partition_list_t, decltype(&rd_kafka_topic_partition_list_destroy)> list{
+        rd_kafka_topic_partition_list_new(1), rd_kafka_topic_partition_list_destroy};
+    rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), 0)->offset = offset;
+    return list;
+}
+
 void check(bool holds, const std::string& what) {
     if (!holds) throw std::runtime_error{"Kafka: " + what};
 }
@@ -43,6 +50,13 @@ KafkaHandle kafka_client(rd_kafka_type_t type, KafkaSettings settings,
     KafkaHandle client{rd_kafka_new(type, config, error.data(), error.size()), rd_kafka_destroy};
     check(client != nullptr, error.data());
     return client;
+}
+
+std::int64_t committed_offset(const std::string& group, const std::string& topic) {
+    const auto client = kafka_client(RD_KAFKA_CONSUMER, {{"group.id", group}});
+    const auto list = first_partition(topic, RD_KAFKA_OFFSET_INVALID);
+    rd_kafka_committed(client.get(), list.get(), 30'000);
+    return list->elems->offset;
 }
 
 KafkaAdmin::KafkaAdmin(const std::string& servers)
@@ -85,6 +99,12 @@ void KafkaAdmin::delete_topic(const std::string& topic) {
     request([&](auto* queue) { rd_kafka_DeleteTopics(client_.get(), &unwanted, 1, nullptr, queue); });
     rd_kafka_DeleteTopic_destroy(unwanted);
     check(eventually([&] { return partitions(topic) == 0; }), "cannot delete " + topic);
+}
+
+void KafkaAdmin::delete_records(const std::string& topic, std::int64_t before) {
+    auto* unwanted = rd_kafka_DeleteRecords_new(first_partition(topic, before).get());
+    request([&](auto* queue) { rd_kafka_DeleteRecords(client_.get(), &unwanted, 1, nullptr, queue); });
+    rd_kafka_DeleteRecords_destroy(unwanted);
 }
 
 void KafkaAdmin::configure(const std::string& topic, const std::string& name, const std::string& value) {

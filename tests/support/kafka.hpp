@@ -24,6 +24,9 @@ std::string brokers();
 KafkaHandle kafka_client(rd_kafka_type_t type, KafkaSettings settings,
                          const std::function<void(rd_kafka_conf_t*)>& adjust = {});
 
+/// The group's offset in the topic's first partition. Negative if it has none.
+std::int64_t committed_offset(const std::string& group, const std::string& topic);
+
 /// Each call returns once the change can be seen, and throws if it cannot be made.
 class KafkaAdmin {
 public:
@@ -32,6 +35,8 @@ public:
     std::string create_topic(const KafkaSettings& config = {}, int count = 12, const std::string& name = {},
                              int replicas = -1);
     void delete_topic(const std::string& topic);
+    /// Those of its first partition before that offset.
+    void delete_records(const std::string& topic, std::int64_t before);
     void configure(const std::string& topic, const std::string& name, const std::string& value);
     /// Denies everyone the operation, or lifts that.
     void forbid(const std::string& topic, rd_kafka_AclOperation_t operation, bool forbidden);

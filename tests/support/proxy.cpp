@@ -90,8 +90,8 @@ struct Proxy::Link {
 
     /// False once it is over. A server drops the unread requests of a connection that closes, so one that was held
     /// stays open for a while after its client has gone.
-    bool move(std::chrono::microseconds delay) {
-        down.receive(delay);
+    bool move(std::chrono::microseconds delay, const std::function<void(std::string&)>& edit) {
+        if (down.receive(delay) && edit) edit(down.chunks.back().second);
         const bool requesting = up.forward();
         const bool answering = down.forward();
         if (steady_clock::now() >= kept_until) return requesting && answering;
@@ -139,7 +139,7 @@ bool Proxy::advance(Link& link, std::size_t& held) {
         link.tapped_at = releases_;
         shutdown(link.up.from, SHUT_RDWR);
     }
-    if (!is_held(link)) return link.move(delay_);
+    if (!is_held(link)) return link.move(delay_, edit_.get());
     link.kept_until = steady_clock::now() + std::chrono::seconds{3};
     for (const auto& [at, bytes] : link.up.chunks) held += bytes.size();
     return true;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <outbox/util/guarded.hpp>
+
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -41,6 +44,8 @@ public:
     void cut() { ++cuts_; }
     /// For new connections.
     void retarget(int target) { target_ = target; }
+    /// Lets `edit` change each piece that the server sends, on the proxy's thread. Null ends that.
+    void edit_answers(std::function<void(std::string&)> edit) { edit_.set(std::move(edit)); }
     /// Delays what the server sends.
     void delay(std::chrono::microseconds by) { delay_ = by; }
 
@@ -57,6 +62,7 @@ private:
     int listener_;
     int port_;
     Tap tap_;
+    outbox::util::Guarded<std::function<void(std::string&)>> edit_;
     std::atomic<int> target_;
     std::atomic<bool> black_hole_ = false;
     std::atomic<int> silences_ = 0;

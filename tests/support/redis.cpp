@@ -102,7 +102,7 @@ RedisStore::~RedisStore() {
     best_effort([this] {
         if (options.url == variable("OUTBOX_REDIS_URL"))
             query({"UNLINK", key("state"), key("log"), key("entries"), key("scheduled"), key("timers"), key("timer_of"),
-                   key("deadlines")});
+                   key("deadlines"), key("dedup_expiry"), key("held")});
     });
 }
 

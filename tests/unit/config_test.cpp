@@ -224,7 +224,8 @@ TEST_CASE("outboxctl: a time is a date in UTC, or an RFC 3339 time with its zone
 }
 
 TEST_CASE("config: the reference page lists exactly the options that are read") {
-    auto read = configured(R"({"routes": {"NAME": {}}})").option_names();
+    auto read =
+        configured(R"({"routes": {"NAME": {"source": "kafka", "topics": ["t"], "group": "g"}}})").option_names();
     std::set<std::string> listed;
     const auto page = read_file(OUTBOX_SOURCE_DIR "/docs/configuration.md");
     const std::regex first_cell{R"(\n\| (`[^|]*`) \|)"};

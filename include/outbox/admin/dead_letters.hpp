@@ -1,7 +1,7 @@
 #pragma once
 
-#include <outbox/admin/force.hpp>
 #include <outbox/message/message.hpp>
+#include <outbox/service/force.hpp>
 #include <outbox/spi/backend.hpp>
 
 #include <cstddef>
@@ -39,8 +39,8 @@ struct DeadFilter {
     std::optional<Timestamp> died_before{};
 
     [[nodiscard]] bool selects(const Entry& entry, const HeldState& state) const {
-        return (!id || entry.id == *id) && (!topic || entry.topic == *topic) && (!key || entry.key == *key) &&
-               (!reason || state.reason.find(*reason) != std::string::npos) &&
+        return (!id || entry.id == *id) && (!topic || spi::own_topic(entry.topic) == *topic) &&
+               (!key || entry.key == *key) && (!reason || state.reason.find(*reason) != std::string::npos) &&
                (!died_after || state.last_failed_at > *died_after) &&
                (!died_before || state.last_failed_at < *died_before);
     }
@@ -63,8 +63,8 @@ public:
             for (const auto i : chosen.first(std::min(chosen.size(), limit - letters.size()))) {
                 const Entry& entry = page.entries[i];
                 const HeldState& state = page.states[i];
-                letters.push_back({reader.route, entry.id, entry.salvage(), state.attempts, state.reason,
-                                   entry.enqueued_at, state.first_failed_at, state.last_failed_at});
+                letters.push_back({reader.route, entry.id, spi::as_produced(entry).salvage(), state.attempts,
+                                   state.reason, entry.enqueued_at, state.first_failed_at, state.last_failed_at});
             }
             return letters.size() < limit;
         });
@@ -86,7 +86,7 @@ public:
                        const std::stop_token& stop = {}) {
         if (const auto horizon = backend_->read_stats(stop).inbox_horizon; horizon && force == Force::no) {
             scan(filter, false, stop, [&](const auto&, const HeldPage& page, auto chosen) {
-                for (const auto i : chosen) detail::check_horizon(page.entries[i].enqueued_at, *horizon);
+                for (const auto i : chosen) spi::check_horizon(page.entries[i].enqueued_at, *horizon);
                 return true;
             });
         }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <outbox/admin/force.hpp>
 #include <outbox/admin/scans.hpp>
 #include <outbox/admin/snapshot.hpp>
+#include <outbox/service/force.hpp>
 #include <outbox/spi/backend.hpp>
 
 #include <thread>
@@ -33,7 +33,7 @@ public:
         const auto after = detail::position_before(*backend_, from, stats.last_position, stop);
         const auto first = detail::entry_after(*backend_, after, stop);
         if (stats.inbox_horizon && force == Force::no && !first.entries.empty()) {
-            detail::check_horizon(first.entries.front().enqueued_at, *stats.inbox_horizon);
+            spi::check_horizon(first.entries.front().enqueued_at, *stats.inbox_horizon);
         }
         const auto stored = catalog_of(route, stop);
         const bool was_paused = stored.readers.front().paused;

@@ -31,8 +31,9 @@ inline std::vector<Symptom> symptoms_of(const Catalog& catalog) {
             all.push_back({"dead", util::cat(label, " has dead messages: ", capped(state.dead)),
                            "list them, then replay or discard them"});
         if (state.held_lanes > 0)
-            all.push_back({"held", util::cat(label, " has held lanes: ", capped(state.held_lanes)),
-                           "they wait behind a retrying or dead message, which its owner's log names"});
+            all.push_back(
+                {"held", util::cat(label, " has held lanes: ", capped(state.held_lanes)),
+                 "they wait behind a retrying or dead message, which its owner's log names, or behind a slow handler"});
         for (const auto& [topic, reason] : state.parked)
             all.push_back({"parked", util::cat(label, " has parked topic ", util::quote(topic), ": ", reason),
                            "it resumes by itself once that is mended"});

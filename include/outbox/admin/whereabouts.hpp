@@ -35,11 +35,13 @@ struct Whereabouts {
     std::optional<Timestamp> due_at{};
     /// Empty if it is scheduled, or no route takes it.
     std::vector<RouteState> routes{};
+    /// For a record from a source, its place there. In Kafka that is `PARTITION@OFFSET`.
+    std::string received_from{};
 };
 
 namespace detail {
 
-/// Looks first where the id's own time points, and then everywhere else.
+/// Looks first where the id's own time points, and then everywhere else, since an id from outside may hold no time.
 inline std::optional<Position> find_in_log(OutboxBackend& store, const Uuid& id, const std::stop_token& stop) {
     const auto likely =
         position_before(store, id.time() - std::chrono::seconds{1}, store.read_stats(stop).last_position, stop);
@@ -77,7 +79,8 @@ inline RouteState state_on(OutboxBackend& store, const ReaderState& reader, cons
 }
 
 inline Whereabouts whereabouts_of(OutboxBackend& store, const Entry& entry, const std::stop_token& stop) {
-    Whereabouts found{entry.id, entry.salvage(), entry.enqueued_at};
+    Whereabouts found{entry.id, spi::as_produced(entry).salvage(), entry.enqueued_at};
+    if (const auto origin = spi::origin_of(entry)) found.received_from = origin->place;
     for (const auto& state : store.read_catalog(stop).readers) {
         if (state.reader.takes(entry.topic) && state.reader.owns_key_of(entry))
             found.routes.push_back(state_on(store, state, entry, stop));

@@ -12,6 +12,7 @@ namespace outbox {
 
 class OutboxBackend;
 class Publisher;
+class Source;
 
 namespace config {
 
@@ -40,6 +41,9 @@ struct Operations<Publisher> {
     /// For `outboxctl retention --stream`. Set both or neither. Each gets the publisher that the factory made.
     std::function<std::optional<Duration>(Publisher&, const std::string& stream)> read_retention{};
     std::function<void(Publisher&, const std::string& stream, std::optional<Duration>)> set_retention{};
+
+    /// For a route that names this section as its `source`. Checks the options, and does not connect.
+    std::function<std::shared_ptr<Source>()> make_source{};
 };
 
 /// Tells the configuration how to make one kind of backend or publisher.

@@ -2,6 +2,7 @@
 
 #include <outbox/config/factory.hpp>
 #include <outbox/kafka/publisher.hpp>
+#include <outbox/kafka/source.hpp>
 
 namespace outbox::config {
 
@@ -24,7 +25,11 @@ inline Factory<Publisher> kafka() {
     const auto read = [](const Section& section) {
         return [options = read_kafka(section)] { return std::make_shared<KafkaPublisher>(options); };
     };
-    return {.name = "kafka", .address_key = "brokers", .read = read};
+    const auto read_operations = [](const Section& section) {
+        return Operations<Publisher>{
+            .make_source = [options = read_kafka(section)] { return std::make_shared<KafkaSource>(options); }};
+    };
+    return {.name = "kafka", .address_key = "brokers", .read = read, .read_operations = read_operations};
 }
 
 }  // namespace outbox::config

@@ -4,6 +4,7 @@
 #include <outbox/message/patterns.hpp>
 #include <outbox/spi/logger.hpp>
 #include <outbox/spi/publisher.hpp>
+#include <outbox/spi/received.hpp>
 #include <outbox/util/current_error.hpp>
 
 #include <atomic>
@@ -56,9 +57,9 @@ public:
     Dispatcher(const Bindings& bindings, bool atomic) : bindings_{bindings}, atomic_{atomic} {}
 
     Result dispatch(const Entry& entry, const std::stop_token& stop, Logger& logger) {
-        const auto& candidates = look_up(entry.topic);
+        const Event event{spi::as_produced(entry), stop};
+        const auto& candidates = look_up(event.topic);
         if (candidates.empty()) return {&entry, Outcome::topic_unavailable, "it has no handler"};
-        const Event event{entry, stop};
         std::optional<Result> failure;
         bool taken = false;
         bool succeeded = false;

@@ -34,6 +34,19 @@ struct Event : Entry {
 /// What is thrown is stored and logged as the reason.
 using Handler = std::function<void(const Event&)>;
 
+namespace spi {
+
+/// What an inbox's `wrap` returns as a `Handler`, so that a replay can ask what the inbox still remembers.
+struct InboxHandler {
+    Handler handle;
+    /// The inbox may have forgotten the events that are from this time or before. Throws `StoreError`.
+    std::function<std::optional<Timestamp>()> read_horizon;
+
+    void operator()(const Event& event) const { handle(event); }
+};
+
+}  // namespace spi
+
 /// The event can never succeed: it is dead at once.
 class Reject : public Error {
 public:

@@ -46,21 +46,33 @@ public:
 
     void remove_turn(Client& client) { std::erase(turns_, &client); }
 
+    /// For a pool with no workers: runs one turn on the caller's thread, without the lock. False if there is none.
+    bool run_turn() {
+        Dispatcher dispatcher{bindings_, atomic_};
+        std::unique_lock lock{mutex_};
+        if (turns_.empty()) return false;
+        run_turn(dispatcher, lock, false);
+        return true;
+    }
+
 private:
+    void run_turn(Dispatcher& dispatcher, std::unique_lock<std::mutex>& lock, bool recruit) {
+        Client* client = turns_.front();
+        turns_.erase(turns_.begin());
+        const auto* entry = client->take();
+        if (recruit && !turns_.empty()) turn_added_.notify_one();
+        if (entry != nullptr) client->run(*entry, dispatcher, lock);
+    }
+
     void work(const std::stop_token& stop) {
         Dispatcher dispatcher{bindings_, atomic_};
         std::unique_lock lock{mutex_};
         while (turn_added_.wait(lock, stop, [this] { return !turns_.empty(); })) {
             if (busy_ > 0 && others_are_quick(lock)) continue;
             ++busy_;
-            for (bool first = true; !turns_.empty(); ++finished_) {
-                Client* client = turns_.front();
-                turns_.erase(turns_.begin());
-                const auto* entry = client->take();
-                // One more thread joins in if there is more to do, and it wakes the next.
-                if (std::exchange(first, false) && !turns_.empty()) turn_added_.notify_one();
-                if (entry != nullptr) client->run(*entry, dispatcher, lock);
-            }
+            // One more thread joins in if there is more to do, and it wakes the next.
+            for (bool first = true; !turns_.empty(); ++finished_)
+                run_turn(dispatcher, lock, std::exchange(first, false));
             --busy_;
         }
     }

@@ -15,7 +15,7 @@ namespace outbox::detail {
 
 /// One reader's entries on their way through a `HandlerPool`: different lanes in parallel, and each lane in order.
 /// The pool's lock guards all its state.
-class HandlerSession final : public Session, private HandlerPool::Client {
+class HandlerSession final : public Session, private Throttle, private HandlerPool::Client {
 public:
     /// The pool must outlive the session.
     HandlerSession(HandlerPool& pool, SessionContext context, Duration slow_after)
@@ -39,7 +39,7 @@ public:
     void submit(std::span<const Entry> entries) override {
         const auto lock = pool_.lock();
         gate_.submit(entries);
-        if (gate_.has_ready()) pool_.add_turn(*this, true);
+        if (may_begin()) pool_.add_turn(*this, true);
     }
 
     std::vector<Result> poll() override {
@@ -55,29 +55,61 @@ public:
 
     [[nodiscard]] bool may_block() const override { return true; }
     [[nodiscard]] std::string slow_reason() const override { return slow_reason_; }
+    [[nodiscard]] Throttle* throttle() override { return this; }
 
 private:
     struct Running {
         const Entry* entry;
+        /// How many entries began before it.
+        std::uint64_t ordinal;
         /// When a poll first saw it, which spares the workers the clock.
         std::optional<Cutoff> seen_at;
     };
 
+    State state() override {
+        const auto lock = pool_.lock();
+        const auto& ready = gate_.ready();
+        return {.allowed = allowed_,
+                .running = running_.size(),
+                .ready = ready.size(),
+                .next = ready.empty() ? nullptr : ready.front(),
+                .has_results = gate_.answered() > 0,
+                .begun = begun_,
+                .ended_in_a_row = running_.empty() ? begun_ : running_.front().ordinal};
+    }
+
+    void allow(std::size_t count) override {
+        const auto lock = pool_.lock();
+        allowed_ = count;
+        if (may_begin()) pool_.add_turn(*this, true);
+    }
+
+    void postpone_busy_lanes() override {
+        const auto lock = pool_.lock();
+        if (gate_.has_ready()) return;
+        for (const auto& one : running_) gate_.postpone_waiting(one.entry->lane, Duration::zero());
+        if (gate_.answered() > 0) context_.wake();
+    }
+
+    [[nodiscard]] bool may_begin() { return allowed_ > 0 && gate_.has_ready(); }
+
     const Entry* take() override {
+        if (!may_begin()) return nullptr;
+        --allowed_;
         const auto* entry = gate_.take();
-        if (gate_.has_ready()) pool_.add_turn(*this, false);
+        if (may_begin()) pool_.add_turn(*this, false);
         return entry;
     }
 
     void run(const Entry& entry, Dispatcher& dispatcher, std::unique_lock<std::mutex>& lock) override {
-        running_.push_back({&entry, {}});
+        running_.push_back({.entry = &entry, .ordinal = begun_++, .seen_at = {}});
         lock.unlock();
         auto result = dispatcher.dispatch(entry, stop_, *context_.logger);
         lock.lock();
         std::erase_if(running_, [&](const Running& one) { return one.entry == &entry; });
         const bool failed = result.outcome != Outcome::delivered;
         gate_.answer(std::move(result));
-        const bool more = gate_.has_ready();
+        const bool more = may_begin();
         if (more) pool_.add_turn(*this, false);
         // A wake-up costs more than a quick handler does, and the relay polls by itself meanwhile.
         if (failed || !more || gate_.answered() == 1000) context_.wake();
@@ -88,7 +120,7 @@ private:
     void look_for_slow_handlers() {
         slow_reason_.clear();
         const auto now = std::chrono::steady_clock::now();
-        for (auto& [entry, seen_at] : running_) {
+        for (auto& [entry, ordinal, seen_at] : running_) {
             const auto time = now - seen_at.emplace(seen_at.value_or(now));
             if (time < slow_after_) continue;
             slow_reason_ = util::cat("the handler of ", entry->id.text(), " has been running for ",
@@ -103,6 +135,9 @@ private:
     std::stop_source closing_;
     const std::stop_token stop_ = closing_.get_token();
     spi::LaneGate gate_;
+    std::size_t allowed_ = unlimited;
+    std::uint64_t begun_ = 0;
+    /// In the order that they began.
     std::vector<Running> running_;
     std::condition_variable idle_;
     std::string slow_reason_;

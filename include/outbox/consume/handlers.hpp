@@ -42,6 +42,16 @@ public:
     /// For every event, after its other handlers.
     void always(Handler handler) { add({Role::always, "*", {}, std::move(handler)}); }
 
+    /// The latest time up to which an inbox of the topic's handlers may have forgotten events. Throws `StoreError`.
+    [[nodiscard]] std::optional<Timestamp> inbox_horizon(std::string_view topic) const {
+        std::optional<Timestamp> latest;
+        for (const auto* binding : bindings_.for_topic(topic)) {
+            if (const auto* inbox = binding->handler.target<spi::InboxHandler>())
+                latest = std::max(latest, inbox->read_horizon());
+        }
+        return latest;
+    }
+
     [[nodiscard]] std::string kind() const override { return std::string{handlers_kind}; }
     std::unique_ptr<Session> open(const SessionContext& context) override {
         return std::make_unique<detail::HandlerSession>(pool_, context, slow_after_);

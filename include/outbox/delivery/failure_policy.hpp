@@ -5,6 +5,7 @@
 #include <outbox/service/route.hpp>
 #include <outbox/spi/held.hpp>
 #include <outbox/spi/publisher.hpp>
+#include <outbox/spi/received.hpp>
 
 #include <algorithm>
 #include <functional>
@@ -23,7 +24,7 @@ public:
         std::string reader;
         std::string dead = "a dead message";
         std::function<std::string(const Entry&)> entry = [](const Entry& one) {
-            return util::cat(one.id.text(), " on topic ", util::quote(one.topic));
+            return util::cat(one.id.text(), " on topic ", util::quote(spi::own_topic(one.topic)));
         };
     };
 
@@ -33,6 +34,7 @@ public:
         : report_{reporting}, options_{options}, reader_{reader}, wording_{std::move(wording)}, random_{seed} {}
 
     [[nodiscard]] const Parking& parking() const { return parking_; }
+    [[nodiscard]] int max_attempts() const { return options_.max_attempts; }
 
     /// For `retry`, `rejected`, `later` and `topic_unavailable`. `attempts` were spent before this result.
     Hold on_failure(const Result& result, int attempts) {

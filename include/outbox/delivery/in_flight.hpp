@@ -15,6 +15,9 @@
 
 namespace outbox::spi {
 
+/// How long other lanes wait for the memory that a busy lane takes, before that lane's messages are postponed.
+inline constexpr Duration longest_wait_for_memory = std::chrono::milliseconds{250};
+
 /// The entries that a session has been given and has yet to answer. Keeps them alive, and keeps their memory bounded.
 class InFlight {
 public:
@@ -58,16 +61,42 @@ public:
         throw Error{"the publisher answered an entry that was not in flight"};
     }
 
-    /// Returns when each batch that is now answered was added.
-    std::vector<TimePoint> sweep() {
-        std::vector<TimePoint> added;
+    struct Swept {
+        TimePoint added_at{};
+        /// How many entries it had, if they were held ones.
+        std::size_t held = 0;
+    };
+
+    /// Frees the batches that are now answered.
+    std::vector<Swept> sweep() {
+        std::vector<Swept> swept;
         std::erase_if(batches_, [&](const auto& item) {
             if (item.second.unanswered > 0) return false;
             bytes_ -= item.second.bytes;
-            added.push_back(item.second.added_at);
+            swept.push_back({item.second.added_at, item.second.attempts.size()});
             return true;
         });
-        return added;
+        return swept;
+    }
+
+    /// When the oldest batch was added, or `never`.
+    [[nodiscard]] TimePoint oldest() const {
+        auto oldest = never;
+        for (const auto& [first, batch] : batches_) oldest = std::min(oldest, batch.added_at);
+        return oldest;
+    }
+
+    /// The lanes of a topic that have held entries in flight.
+    [[nodiscard]] std::vector<LaneId> held_lanes(std::string_view topic) const {
+        std::vector<LaneId> lanes;
+        for (const auto& [first, batch] : batches_) {
+            if (batch.attempts.empty() || first->topic != topic) continue;
+            for (std::size_t i = 0; i < batch.entries.size(); ++i) {
+                const auto lane = batch.entries[i].lane;
+                if (!batch.answered[i] && (lanes.empty() || lanes.back() != lane)) lanes.push_back(lane);
+            }
+        }
+        return lanes;
     }
 
     /// The log positions that a checkpoint must leave open.
@@ -100,6 +129,13 @@ public:
     }
 
     [[nodiscard]] std::size_t count() const { return count_; }
+
+    /// The memory of the batches of held entries.
+    [[nodiscard]] std::size_t held_bytes() const {
+        std::size_t bytes = 0;
+        for (const auto& [first, batch] : batches_) bytes += batch.attempts.empty() ? 0 : batch.bytes;
+        return bytes;
+    }
 
     static std::size_t weigh(std::span<const Entry> entries) {
         std::size_t bytes = 0;

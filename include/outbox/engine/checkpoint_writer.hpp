@@ -1,5 +1,6 @@
 #pragma once
 
+#include <outbox/engine/crash_guard.hpp>
 #include <outbox/engine/intent.hpp>
 #include <outbox/engine/pipeline.hpp>
 #include <outbox/spi/backend.hpp>
@@ -41,7 +42,7 @@ public:
         if (!committed) return false;
         // The write also checks the lease. If that is gone, our recovery has just fenced the rightful owner, and we
         // must stop.
-        if (transactional() || !stored_.intent.empty()) {
+        if (transactional() || (!stored_.intent.empty() && !CrashGuard::is_note(stored_.intent))) {
             write(*committed ? intent_.value().change : Change{{stored_.cursor, stored_.parked}});
         }
         intent_.reset();

@@ -2,9 +2,11 @@
 
 #include <outbox/delivery/reporting.hpp>
 #include <outbox/engine/incidents.hpp>
+#include <outbox/engine/source_board.hpp>
 #include <outbox/service/options.hpp>
 #include <outbox/spi/backend.hpp>
 #include <outbox/spi/logger.hpp>
+#include <outbox/util/entropy.hpp>
 
 #include <atomic>
 #include <functional>
@@ -40,10 +42,15 @@ struct Context {
     const std::shared_ptr<OutboxBackend> backend;
     Logger logger;
     Incidents incidents;
+    SourceBoard sources;
     /// Called at each heartbeat that finds the store full.
     std::function<void()> on_full = [] {};
     /// How many relays share `relay.in_flight_bytes`.
     std::atomic<std::size_t> relays = 0;
+    /// Tells this outbox from others in a `CrashGuard`'s note. Not 0.
+    std::uint64_t process = util::random_number() | 1U;
+    /// A relay is running a message alone.
+    std::atomic<bool> turn_taken = false;
     /// Whether relays fetch ahead on threads. Tests that step relays by hand leave it off.
     bool read_ahead = false;
 

@@ -33,7 +33,7 @@ public:
     /// Takes in what the store holds. Holds that are not committed yet stay in view.
     void refresh(const HeldSummary& summary, TimePoint now) {
         for (auto& [name, topic] : topics_) {
-            topic.stored = false;
+            topic.stored = topic.all_due_in_flight = false;
             topic.due_at = never;
         }
         for (const auto& [name, due_in] : summary.topics) {
@@ -105,12 +105,22 @@ public:
     /// Leaves the topic alone until the next `refresh`.
     void nothing_due(std::string_view topic_name) { find_or_add(topic_name).due_at = never; }
 
-    /// The topic to send from next, and when. A topic has one batch in flight at a time, so that none is sent twice.
-    [[nodiscard]] std::pair<std::string_view, TimePoint> next_due(const spi::Parking& parking) const {
+    /// Every lane of the topic that is due has messages in flight. Until the next `refresh` or `batch_ended`, the topic
+    /// gets no further batch beside those.
+    void all_due_in_flight(std::string_view topic_name) { find_or_add(topic_name).all_due_in_flight = true; }
+
+    void batch_ended() {
+        for (auto& [name, topic] : topics_) topic.all_due_in_flight = false;
+    }
+
+    /// The topic to send from next, and when. A topic with over `beside` messages in flight waits for their answers.
+    [[nodiscard]] std::pair<std::string_view, TimePoint> next_due(const spi::Parking& parking,
+                                                                  std::size_t beside = 0) const {
         std::pair<std::string_view, TimePoint> next{{}, never};
         for (const auto& [name, topic] : topics_) {
             const auto at = std::max(topic.due_at, parking.probe_at(name));
-            if (topic.in_flight == 0 && at < next.second) next = {name, at};
+            const bool may_overlap = !topic.all_due_in_flight && !parking.parked(name);
+            if (topic.in_flight <= (may_overlap ? beside : 0) && at < next.second) next = {name, at};
         }
         return next;
     }
@@ -139,6 +149,7 @@ private:
         bool stored = false;
         TimePoint due_at = never;
         std::size_t in_flight = 0;
+        bool all_due_in_flight = false;
         /// Lanes with uncommitted holds, and the last position of each.
         std::unordered_map<LaneId, Position> pending;
         std::unordered_set<LaneId> flowing;

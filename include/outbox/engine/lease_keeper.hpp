@@ -127,15 +127,29 @@ private:
         }
         // A relay keeps its lease until it has drained.
         for (const auto& relay : relays()) {
-            if (hold.insert(relay->reader().id).second) relay->drain(context_.now() + context_.options.lease.ttl);
+            const bool unwanted = hold.insert(relay->reader().id).second && !retiring;
+            relay->hand_over(unwanted);
+            if (unwanted && relay->reader().kind == handlers_kind && is_paused(catalog, relay->reader().id))
+                relay->drain(context_.now() + longest_pausing);
             if (auto why = relay->trouble(); !why.empty()) claim.troubles.emplace(relay->reader().id, std::move(why));
         }
         // The store passes these on to `status`.
+        for (const auto& source : context_.sources.list()) {
+            for (const auto& [id, assignment] : assigned) {
+                if (!source.trouble.empty() && assignment.reader.route == source.route && hold.contains(id))
+                    claim.troubles.try_emplace(id, "its source: " + source.trouble);
+            }
+        }
         if (const auto incidents = context_.incidents.recent(context_.now()); !incidents.empty()) {
             for (const auto id : hold) claim.troubles.try_emplace(id, util::join(incidents, "; "));
         }
         claim.hold.assign(hold.begin(), hold.end());
         return claim;
+    }
+
+    static bool is_paused(const Catalog& catalog, ReaderId id) {
+        return std::ranges::any_of(catalog.readers,
+                                   [&](const ReaderState& state) { return state.reader.id == id && state.paused; });
     }
 
     void adopt(const std::vector<Lease>& leases, TimePoint until, bool retiring) {
@@ -171,6 +185,9 @@ private:
         const std::scoped_lock lock{mutex_};
         relays_.erase(relay.reader().id);
     }
+
+    /// How long a pause waits for running handlers. A rewind waits a minute for the pause.
+    static constexpr Duration longest_pausing = std::chrono::seconds{45};
 
     Context& context_;
     const std::string owner_;

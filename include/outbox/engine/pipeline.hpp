@@ -3,10 +3,12 @@
 #include <outbox/delivery/failure_policy.hpp>
 #include <outbox/delivery/in_flight.hpp>
 #include <outbox/engine/context.hpp>
+#include <outbox/engine/crash_guard.hpp>
 #include <outbox/engine/deferrals.hpp>
 #include <outbox/engine/held_view.hpp>
 #include <outbox/engine/staged_messages.hpp>
 #include <outbox/spi/publisher.hpp>
+#include <outbox/spi/received.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -42,9 +44,10 @@ public:
         std::function<bool(const Entry&)> holds_from;
     };
 
-    Pipeline(const Reader& reader, spi::FailurePolicy& policy, Cursor stored, Questions ask)
+    Pipeline(const Reader& reader, spi::FailurePolicy& policy, CrashGuard& guard, Cursor stored, Questions ask)
         : reader_{reader},
           policy_{policy},
+          guard_{guard},
           ask_{std::move(ask)},
           cursor_{std::move(stored)},
           stored_mark_{cursor_.high_water},
@@ -85,7 +88,7 @@ public:
     std::span<const Entry> admit(Page page, std::size_t bytes, std::span<const LaneId> held_lanes, TimePoint now) {
         std::erase_if(page.entries, [&](const Entry& entry) {
             const bool blocked = held_.blocks(entry, held_lanes);
-            if (!blocked && !deferred_.covers(entry) && topic_may_take(entry)) return !decodes(entry, 0);
+            if (!blocked && !deferred_.covers(entry) && topic_may_take(entry)) return !may_send(entry, 0);
             if (!defer(entry, blocked)) hold(entry, {entry.position, entry.lane});
             return true;
         });
@@ -101,7 +104,7 @@ public:
         for (std::size_t i = 0; i < page.entries.size(); ++i) {
             const Entry& entry = page.entries[i];
             if (entry.lane == stopped) continue;
-            if (page.states[i].due && decodes(entry, page.states[i].attempts)) {
+            if (page.states[i].due && may_send(entry, page.states[i].attempts)) {
                 entries.push_back(entry);
                 attempts.push_back(page.states[i].attempts);
                 whole.insert(entry.lane);
@@ -111,7 +114,9 @@ public:
             }
         }
         if (page.truncated) whole.erase(page.entries.back().lane);
-        if (entries.empty()) held_.nothing_due(topic);
+        const bool beside_others = !in_flight_.held_lanes(topic).empty();
+        if (entries.empty() && !beside_others) held_.nothing_due(topic);
+        if (entries.empty() || !page.truncated) held_.all_due_in_flight(topic);
         held_.sent(topic, entries.size(), std::move(whole));
         return in_flight_.add(std::move(entries), std::move(attempts), std::move(page.memory),
                               spi::InFlight::weigh(page.entries), now);
@@ -131,6 +136,7 @@ public:
                 continue;
             }
             if (origin.held) held_.answered(entry.topic);
+            if (result.outcome != Outcome::skipped) guard_.survive(entry.position);
             if (result.outcome == Outcome::delivered) {
                 ++tally.delivered;
                 policy_.note_delivery(entry);
@@ -165,8 +171,12 @@ public:
         return 0;
     }
 
-    /// Frees the pages that are answered, after which their entries are gone. Returns when each was submitted.
-    std::vector<TimePoint> sweep() { return in_flight_.sweep(); }
+    /// Frees the pages that are answered, after which their entries are gone.
+    std::vector<spi::InFlight::Swept> sweep() {
+        auto swept = in_flight_.sweep();
+        if (std::ranges::any_of(swept, [](const auto& page) { return page.held > 0; })) held_.batch_ended();
+        return swept;
+    }
 
     /// All progress since the last call. The relay must commit it or reload.
     Change take_change() {
@@ -247,16 +257,29 @@ private:
         return true;
     }
 
-    /// False if the entry is damaged. It is then marked dead, and never reaches the publisher.
-    bool decodes(const Entry& entry, int attempts) {
+    /// If false, the entry is marked dead, and never reaches the publisher.
+    bool may_send(const Entry& entry, int attempts) {
+        std::string fault;
+        if (const auto crashes = guard_.convict(entry.position, policy_.max_attempts() - attempts)) {
+            attempts += *crashes;
+            fault = util::cat("the process ended ", *crashes, " times while this message's handler was running");
+        } else {
+            fault = fault_of(entry);
+        }
+        if (!fault.empty()) hold_failed(entry, policy_.mark_dead(entry, attempts, fault));
+        return fault.empty();
+    }
+
+    static std::string fault_of(const Entry& entry) {
         try {
             if (!spi::is_legal_name(entry.topic)) throw FormatError{"its topic is not a legal name"};
             for_each_header(entry.headers, [](auto, auto) {});
-            return true;
+            const auto origin = spi::origin_of(entry);
+            if (!origin || origin->fault.empty()) return {};
+            return util::printable(
+                util::cat("the record at ", origin->place, " was not copied whole: ", origin->fault));
         } catch (const FormatError& error) {
-            hold_failed(entry,
-                        policy_.mark_dead(entry, attempts, util::cat("the entry cannot be decoded: ", error.what())));
-            return false;
+            return util::cat("the entry cannot be decoded: ", error.what());
         }
     }
 
@@ -266,6 +289,7 @@ private:
 
     const Reader& reader_;
     spi::FailurePolicy& policy_;
+    CrashGuard& guard_;
     Questions ask_;
     Cursor cursor_;
     Position stored_mark_;

@@ -75,6 +75,11 @@ public:
         signal_.raise();
     }
 
+    /// While `wanted`, the relay drains as soon as that interrupts no handler.
+    void hand_over(bool wanted) {
+        if (handing_over_.exchange(wanted) != wanted) signal_.raise();
+    }
+
     /// Finishes at once and stores nothing. Interrupts a call to the store.
     void abandon() {
         stop_.request_stop();
@@ -140,6 +145,8 @@ private:
         const auto held = held_lease_.get();
         const bool lapsed = context_.now() >= held.until;
         if (lapsed || (checkpoints_ && checkpoints_->lease() != held.lease)) close();
+        if (!draining() && (run_ ? run_->may_hand_over(handing_over_) : handing_over_.load()))
+            drain(context_.now() + context_.options.lease.ttl);
         if (awaiting_last_answers_) {
             session_->poll();
             if (session_->outlasts_stalls() && !draining()) return context_.now() + poll_interval;
@@ -282,6 +289,7 @@ private:
     util::Guarded<std::string> session_trouble_;
     util::Stopwatch stopwatch_;
     std::atomic<TimePoint> drain_until_ = never;
+    std::atomic<bool> handing_over_ = false;
     std::atomic<bool> log_changed_ = false;
     std::atomic<bool> held_changed_ = false;
     std::atomic<bool> finished_ = false;

@@ -59,11 +59,12 @@ public:
             std::make_unique<util::Worker>(clock, listener_signal_, [this](const auto& stop) { return listen(stop); });
     }
 
-    /// Half the time is for messages in flight, and the rest for storing progress and releasing the leases.
+    /// Two thirds of the time are for messages in flight, which is half of a stop's whole timeout. The rest is for
+    /// storing progress and releasing the leases.
     bool stop(Cutoff deadline) override {
         if (listener_) listener_->request_stop();
         const auto left = std::chrono::duration_cast<Duration>(deadline - std::chrono::steady_clock::now());
-        keeper()->retire(context_.now() + left / 2);
+        keeper()->retire(context_.now() + left / 3 * 2);
         heartbeat_signal_.raise();
         if (!heartbeat_->wait_until(deadline)) {
             abandon();

@@ -4,6 +4,7 @@
 #include <outbox/delivery/failure_policy.hpp>
 #include <outbox/engine/checkpoint_writer.hpp>
 #include <outbox/engine/context.hpp>
+#include <outbox/engine/handler_control.hpp>
 #include <outbox/engine/log_reader.hpp>
 #include <outbox/engine/pipeline.hpp>
 
@@ -37,14 +38,24 @@ public:
     Run(Dependencies dependencies, CheckpointWriter& checkpoints)
         : deps_{std::move(dependencies)},
           checkpoints_{checkpoints},
+          guard_{checkpoints.stored().intent, deps_.context.process},
           pipeline_{deps_.reader,
                     deps_.policy,
+                    guard_,
                     checkpoints.stored().cursor,
                     {.room = [this] { return room_for_copies(); },
                      .holds_from = [this](const Entry& entry) { return holds_from(entry); }}},
           log_{store(), deps_.context.read_ahead} {
         for (const auto& [topic, reason] : checkpoints.stored().parked) {
             if (!deps_.policy.parking().parked(topic)) deps_.policy.park(topic, reason);
+        }
+        if (throttle_ != nullptr)
+            handlers_.emplace(*throttle_, guard_, deps_.context.turn_taken, [this] { checkpoint_and_refresh(); });
+        if (guard_.follows_crash()) {
+            deps_.context.logger.warn(deps_.reader.label() + " was not stopped cleanly",
+                                      guard_.care() == CrashGuard::Care::alone
+                                          ? "it handles one message at a time, to see if one of them ends the process"
+                                          : "it stores its progress more often for a while");
         }
     }
 
@@ -55,6 +66,12 @@ public:
 
     /// Makes the next checkpoint due at once.
     void checkpoint_now() { checkpointed_at_ = commit_asked_at_ = {}; }
+
+    /// With `wanted`, prepares for a hand-over, and is true once the run can end without interrupting a handler.
+    bool may_hand_over(bool wanted) {
+        if (handlers_ && !wanted) handlers_->go_on();
+        return wanted && (!handlers_ || handlers_->quieten(now()));
+    }
 
     /// Whether all that is due has been answered and stored.
     [[nodiscard]] bool idle() {
@@ -76,12 +93,13 @@ public:
         return go_on();
     }
 
-    /// Stores what is certain, without waiting for what is in flight.
+    /// Stores what is certain, without waiting for what is in flight. No handler may be running.
     void cut_short() {
+        guard_.end();
+        if (!checkpoints_.transactional()) return store_progress();
         // Once an intent is stored the outcome is open, and only a recovery may touch it.
-        if (!checkpoints_.stored().intent.empty()) return;
-        checkpoints_.store(checkpoints_.transactional() ? pipeline_.take_failures(checkpoints_.stored().cursor)
-                                                        : pipeline_.take_change());
+        if (checkpoints_.stored().intent.empty())
+            checkpoints_.store(pipeline_.take_failures(checkpoints_.stored().cursor));
     }
 
 private:
@@ -94,7 +112,21 @@ private:
     TimePoint go_on() {
         const auto send_at = committing_ ? never : feed();
         const auto commit_at = commit_staged_if_due();
-        return std::min({send_at, commit_at, checkpoint_if_due()});
+        return std::min({send_at, commit_at, handlers_ ? steer_handlers() : never, checkpoint_if_due()});
+    }
+
+    /// Lets handlers begin, and keeps a busy lane from taking all the memory. Says when to call again.
+    TimePoint steer_handlers() {
+        const bool has_more = now() >= std::min(read_at_, held_at());
+        const auto checkpointed_at = checkpointed_at_;
+        // The message in doubt may be waiting for its topic's next probe.
+        const bool drained = caught_up_ && in_flight() == 0 && !has_more && pipeline_.held().uncommitted() == 0 &&
+                             now() < pipeline_.held().next_due({}).second;
+        handlers_->step({.oldest_page = pipeline_.in_flight().oldest(), .drained = drained}, now());
+        if (has_more && now() >= submitted_at_ + spi::longest_wait_for_memory && !room())
+            throttle_->postpone_busy_lanes();
+        // A checkpoint may have made held messages due.
+        return checkpointed_at_ != checkpointed_at && room() ? std::min(held_at(), refresh_at_) : never;
     }
 
     /// Sends no more. Once every message is answered, stores the progress and returns nothing.
@@ -103,6 +135,8 @@ private:
         commit_asked_at_ = {};
         const auto commit_at = commit_staged_if_due();
         if (!settled()) return std::min(commit_at, checkpoint_if_due());
+        guard_.end();
+        if (handlers_ && guard_.note() != checkpoints_.stored().intent) dirty_ = true;
         const bool stored = !(dirty_ || committing_) || checkpoint();
         return stored ? std::nullopt : std::optional{never};
     }
@@ -152,7 +186,17 @@ private:
                 std::max(store_epoch_ + at.time_since_epoch() - result.entry->enqueued_at, Duration::zero()));
         }
         observer.on_latencies(deps_.reader, ages_);
-        for (const auto submitted_at : pipeline_.sweep()) observer.on_batch(deps_.reader, at - submitted_at);
+        for (const auto [submitted_at, held] : pipeline_.sweep()) {
+            observer.on_batch(deps_.reader, at - submitted_at);
+            if (held > 0) resize_held_pages(held, at - submitted_at);
+        }
+    }
+
+    /// Handlers get held messages in pages of about 200 ms of work, so that one lane cannot keep the others waiting.
+    void resize_held_pages(std::size_t count, Duration took) {
+        const auto in_time =
+            std::chrono::milliseconds{200} * static_cast<std::int64_t>(count) / std::max(took, Duration{1});
+        held_page_size_ = std::max(std::min(static_cast<std::size_t>(in_time), 4 * count), smallest_held_page);
     }
 
     void announce_deliveries() {
@@ -199,17 +243,24 @@ private:
             throw StoreError{"the store restarted, failed over or was emptied"};
     }
 
-    [[nodiscard]] TimePoint held_at() {
-        return pipeline_.may_send_held() ? pipeline_.held().next_due(deps_.policy.parking()).second : never;
+    /// A handler may block, so its topic gets more held messages beside its own, while those take under half the
+    /// memory.
+    [[nodiscard]] std::pair<std::string_view, TimePoint> next_held() {
+        const bool overlap = handlers_ && pipeline_.in_flight().held_bytes() < memory() / 2;
+        return pipeline_.held().next_due(deps_.policy.parking(), overlap ? most_held_beside : 0);
+    }
+
+    [[nodiscard]] TimePoint held_at() { return pipeline_.may_send_held() ? next_held().second : never; }
+
+    [[nodiscard]] std::size_t memory() const {
+        return deps_.context.options.relay.in_flight_bytes / std::max<std::size_t>(deps_.context.relays, 1);
     }
 
     /// The budget for one more page, if the breaker and the memory cap allow one.
     [[nodiscard]] std::optional<Budget> room() const {
-        const auto& options = deps_.context.options.relay;
-        return pipeline_.in_flight().room(
-            {.page_size = options.batch_size,
-             .messages = deps_.breaker.allowance(now()),
-             .bytes = options.in_flight_bytes / std::max<std::size_t>(deps_.context.relays, 1)});
+        return pipeline_.in_flight().room({.page_size = deps_.context.options.relay.batch_size,
+                                           .messages = deps_.breaker.allowance(now()),
+                                           .bytes = memory()});
     }
 
     void send_log(const Budget& budget) {
@@ -233,17 +284,22 @@ private:
         auto& held = pipeline_.held();
         // The store must have our changes before it can say what is due.
         if (held.uncommitted() > 0 && !checkpoint_and_refresh()) return;
-        const auto [name, due_at] = held.next_due(deps_.policy.parking());
+        const auto [name, due_at] = next_held();
         auto budget = room();
         if (now() < due_at || !budget) return;
         const std::string topic{name};
         if (deps_.policy.parking().parked(topic))
             budget->messages = std::min(budget->messages, spi::Parking::probe_size);
-        auto page = store().read_due(deps_.reader.id, topic, *budget, deps_.stop);
+        if (handlers_) budget->messages = std::min(budget->messages, held_page_size_);
+        const auto busy = pipeline_.in_flight().held_lanes(topic);
+        auto page = store().read_due(deps_.reader.id, {topic, busy}, *budget, deps_.stop);
         // On a new timeline the held set can be another owner's, before our lease has run out.
         check_timeline(entry_after(store(), pipeline_.cursor().high_water, deps_.stop));
         submit(pipeline_.admit(topic, std::move(page), now()));
         dirty_ = dirty_ || held.uncommitted() > 0;
+        // While a lane is in flight it is its topic's first due, which hides when the others are.
+        if (handlers_ && pipeline_.in_flight().held_bytes() > 0)
+            refresh_at_ = std::min(refresh_at_, now() + std::chrono::milliseconds{200});
     }
 
     void submit(std::span<const Entry> entries) {
@@ -251,6 +307,7 @@ private:
         // The read may have taken any time at all, as when the process was frozen.
         deps_.check_lease();
         if (in_flight() == entries.size()) progress_at_ = now();
+        submitted_at_ = now();
         in_transaction_ = checkpoints_.transactional();
         deps_.session.submit(entries);
     }
@@ -294,11 +351,17 @@ private:
             if (committing_) return false;
             announce_deliveries();
         } else {
-            checkpoints_.store(pipeline_.take_change());
+            store_progress();
         }
         in_transaction_ = dirty_ = false;
         checkpointed_at_ = now();
         return true;
+    }
+
+    void store_progress() {
+        auto change = pipeline_.take_change();
+        change.checkpoint.intent = guard_.note();
+        checkpoints_.store(change);
     }
 
     /// While anything is held this also runs on an interval, to notice a replay whose notification was lost.
@@ -319,11 +382,19 @@ private:
     }
 
     static constexpr std::size_t most_uncommitted = 8192;
+    static constexpr std::size_t smallest_held_page = 16;
+    static constexpr std::size_t most_held_beside = 512;
 
     Dependencies deps_;
     CheckpointWriter& checkpoints_;
+    CrashGuard guard_;
     Pipeline pipeline_;
     LogReader log_;
+    /// These two are set if the session runs handlers.
+    Throttle* throttle_ = deps_.session.throttle();
+    std::optional<HandlerControl> handlers_;
+    std::size_t held_page_size_ = smallest_held_page;
+    TimePoint submitted_at_{};
     TimePoint read_at_{};
     TimePoint refresh_at_{};
     TimePoint checkpointed_at_{};

@@ -35,7 +35,7 @@ struct KafkaOptions {
     std::string brokers{};
     /// Is put before each topic's name, like `outbox.event.` in Debezium's outbox router.
     std::string topic_prefix{};
-    /// Any librdkafka producer settings, such as TLS, SASL and compression. A setting that would break a guarantee is
+    /// Any librdkafka settings, such as TLS, SASL and compression. A setting that would break a guarantee is
     /// refused.
     std::map<std::string, std::string> settings{};
     /// For SASL PLAIN and SCRAM. Called for each new client, and again after a failed login.

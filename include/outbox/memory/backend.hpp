@@ -166,9 +166,9 @@ public:
         return find(reader).held.find_lanes(lanes);
     }
 
-    HeldPage read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override {
+    HeldPage read_due(ReaderId reader, const DueQuery& query, const Budget& budget, const Stop& stop) override {
         const auto lock = enter(stop);
-        return find(reader).held.read_due(topic, budget, now());
+        return find(reader).held.read_due(query, budget, now());
     }
 
     HeldPage read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override {
@@ -216,6 +216,36 @@ public:
         const auto chosen = [&](const auto& row) { return std::ranges::count(ids, row.id) > 0; };
         const auto count = state_.timers.change(chosen, std::nullopt, this);
         state_.timers.end(this, true);
+        return count;
+    }
+
+    Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override {
+        const auto lock = enter(stop);
+        return state_.bookmarks[source];
+    }
+
+    std::optional<std::size_t> receive(const ReceivedBatch& batch, const Stop& stop) override {
+        const auto lock = enter(stop);
+        auto& bookmarks = state_.bookmarks[batch.source];
+        for (const auto& [partition, from, to] : batch.moves) {
+            if ((bookmarks.contains(partition) ? bookmarks.at(partition) : "") != from) return std::nullopt;
+        }
+        for (const auto& [partition, from, to] : batch.moves) bookmarks[partition] = to;
+        std::size_t count = 0;
+        for (const auto& [entry, fingerprint] : batch.items) {
+            if (fingerprint) {
+                auto& first = state_.dedup[{std::string{spi::received_prefix}, fingerprint->text()}];
+                if (first.expires_at > now()) continue;
+                first.expires_at = now() + batch.window;
+            }
+            const auto row = state_.log.begin({.id = entry.id,
+                                               .enqueued_at = now(),
+                                               .message = entry.message(),
+                                               .headers = std::string{entry.headers}});
+            state_.log.end(row, true);
+            ++count;
+        }
+        if (count > 0) state_.notify(Notification::log);
         return count;
     }
 

@@ -80,12 +80,13 @@ public:
         return found;
     }
 
-    [[nodiscard]] HeldPage read_due(std::string_view topic, const Budget& budget, Timestamp now) const {
+    [[nodiscard]] HeldPage read_due(const DueQuery& query, const Budget& budget, Timestamp now) const {
         std::multimap<Timestamp, Queue> by_due_time;
         for (const auto& [lane, queue] : lanes()) {
             const auto due_at = queue.front()->state.due_at;
-            if (queue.front()->row->message.topic == topic && due_at && *due_at <= now)
-                by_due_time.emplace(*due_at, queue);
+            const bool wanted =
+                queue.front()->row->message.topic == query.topic && std::ranges::count(query.except, lane) == 0;
+            if (wanted && due_at && *due_at <= now) by_due_time.emplace(*due_at, queue);
         }
         Queue chosen;
         for (const auto& [due_at, queue] : by_due_time) chosen.insert(chosen.end(), queue.begin(), queue.end());

@@ -29,6 +29,8 @@ struct MemoryContents {
     MemoryTimers timers;
     /// By topic and deduplication key.
     std::map<std::pair<std::string, std::string>, Dedup> dedup;
+    /// By source.
+    std::map<std::string, Bookmarks> bookmarks;
     std::map<ReaderId, MemoryReader> readers;
     std::int64_t revision = 0;
     Retentions retentions;

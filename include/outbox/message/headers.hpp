@@ -19,15 +19,17 @@ struct Header {
     friend bool operator==(const Header&, const Header&) = default;
 };
 
-/// Appends the stored form: for each header its name, then its value, each after a big-endian
-/// 32-bit length. The length -1 is an absent value.
+/// Appends the stored form: the name, then the value, each after a big-endian 32-bit length. The length -1 is an absent
+/// value.
+inline void append_header(std::string& out, std::string_view name, std::optional<std::string_view> value) {
+    util::put_big_endian(out, static_cast<std::int32_t>(name.size()));
+    out += name;
+    util::put_big_endian(out, value ? static_cast<std::int32_t>(value->size()) : -1);
+    if (value) out += *value;
+}
+
 inline void encode_headers(std::span<const Header> headers, std::string& out) {
-    for (const auto& [name, value] : headers) {
-        util::put_big_endian(out, static_cast<std::int32_t>(name.size()));
-        out += name;
-        util::put_big_endian(out, value ? static_cast<std::int32_t>(value->size()) : -1);
-        if (value) out += *value;
-    }
+    for (const auto& [name, value] : headers) append_header(out, name, value);
 }
 
 /// Calls `visit(string_view name, optional<string_view> value)` for each, in order. Throws `FormatError`.

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,16 +39,30 @@ struct Uuid {
 
     static Uuid generate() { return generate(1).front(); }
 
+    /// A version 8 id that is the same whenever its parts are: 48 bits of milliseconds, and 74 bits from the rest.
+    static Uuid derive(std::uint64_t milliseconds, std::uint64_t twelve_bits, std::uint64_t rest) {
+        const auto high = milliseconds << 16U | 0x8000U | (twelve_bits & 0xfffU);
+        const auto low = rest << 2U >> 2U | std::uint64_t{1} << 63U;
+        Uuid id;
+        for (std::size_t i = 0; i < 16; ++i)
+            id.bytes[i] = static_cast<std::uint8_t>((i < 8 ? high : low) >> (56 - i % 8 * 8));
+        return id;
+    }
+
     /// Reads the usual 36 characters, in either case. Throws `FormatError`.
     static Uuid parse(std::string_view text) {
+        if (const auto id = try_parse(text)) return *id;
+        throw FormatError{"an id must look like 01940000-0000-7000-8000-000000000000"};
+    }
+
+    static std::optional<Uuid> try_parse(std::string_view text) {
         Uuid id;
         bool valid = text.size() == 36 && text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-';
         for (std::size_t i = 0; valid && i < 16; ++i) {
             const char* digits = &text[offsets[i]];
             valid = std::from_chars(digits, digits + 2, id.bytes[i], 16).ptr == digits + 2;
         }
-        if (!valid) throw FormatError{"an id must look like 01940000-0000-7000-8000-000000000000"};
-        return id;
+        return valid ? std::optional{id} : std::nullopt;
     }
 
     /// When a version 7 id was made, by its maker's clock.

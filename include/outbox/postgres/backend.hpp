@@ -26,7 +26,7 @@ public:
     Page read(const Cursor& cursor, const Budget& budget, const Stop& stop) override;
     HeldSummary summarize_held(ReaderId reader, std::size_t lane_limit, const Stop& stop) override;
     std::vector<LaneId> find_held_lanes(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) override;
-    HeldPage read_due(ReaderId reader, std::string_view topic, const Budget& budget, const Stop& stop) override;
+    HeldPage read_due(ReaderId reader, const DueQuery& query, const Budget& budget, const Stop& stop) override;
     HeldPage read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override;
     std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy, const Stop& stop) override;
     bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) override;
@@ -34,6 +34,8 @@ public:
     Promotion promote(const Budget& budget, const Stop& stop) override;
     Page read_scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override;
     std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override;
+    Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override;
+    std::optional<std::size_t> receive(const ReceivedBatch& batch, const Stop& stop) override;
     StoreStats read_stats(const Stop& stop) override;
     std::size_t expire_inbox(Timestamp before, std::size_t limit, const Stop& stop) override;
     std::vector<Finding> examine(const Stop& stop) override;

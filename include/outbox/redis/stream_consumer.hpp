@@ -6,6 +6,7 @@
 #include <outbox/redis/stream_retention.hpp>
 #include <outbox/service/backoff.hpp>
 #include <outbox/service/component.hpp>
+#include <outbox/service/force.hpp>
 #include <outbox/service/health.hpp>
 #include <outbox/service/observer.hpp>
 #include <outbox/service/route.hpp>
@@ -100,7 +101,8 @@ public:
     [[nodiscard]] std::vector<PoisonEntry> poison(std::size_t limit = 100) const;
 
     /// Some consumer takes it within `claim_interval`, with a fresh budget of attempts. False if it is not poison.
-    bool replay(const std::string& stream, const std::string& entry);
+    /// Throws `NeedsForce` if the inbox of one of its handlers may have forgotten it.
+    bool replay(const std::string& stream, const std::string& entry, Force force = Force::no);
 
     /// Acknowledges it unhandled. False if it is not poison.
     bool discard(const std::string& stream, const std::string& entry);

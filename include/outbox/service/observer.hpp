@@ -28,6 +28,10 @@ public:
     virtual void on_parked(const Reader& /*reader*/, std::string_view /*topic*/, bool /*parked*/) {}
     virtual void on_lease(const Reader& /*reader*/, bool /*held*/) {}
     virtual void on_breaker(std::string_view /*route*/, CircuitBreaker::Transition /*transition*/) {}
+    /// A source has copied records into the log, and has dropped `repeats`.
+    virtual void on_received(std::string_view /*route*/, std::size_t /*copied*/, std::size_t /*repeats*/) {}
+    /// A source no longer has records that were not copied yet.
+    virtual void on_source_gap(std::string_view /*route*/) {}
     virtual void on_purged(std::size_t /*count*/) {}
     virtual void on_expired(std::size_t /*count*/) {}
     virtual void on_repaired(std::size_t /*count*/) {}

@@ -6,6 +6,7 @@
 #include <outbox/spi/held.hpp>
 #include <outbox/spi/lease.hpp>
 #include <outbox/spi/page.hpp>
+#include <outbox/spi/received.hpp>
 #include <outbox/spi/schedule.hpp>
 
 #include <cstddef>
@@ -97,7 +98,7 @@ public:
                                                 const std::stop_token& stop) = 0;
 
     /// The messages of a topic's lanes whose head is due: lane after lane, longest due first, each in position order.
-    virtual HeldPage read_due(ReaderId reader, std::string_view topic, const Budget& budget,
+    virtual HeldPage read_due(ReaderId reader, const DueQuery& query, const Budget& budget,
                               const std::stop_token& stop) = 0;
 
     /// Dead messages past `after`, in position order.
@@ -132,10 +133,23 @@ protected:
     ~ScheduleStore() = default;
 };
 
+/// Takes in the records of sources.
+class SourceStore {
+public:
+    virtual Bookmarks read_bookmarks(const std::string& source, const std::stop_token& stop) = 0;
+
+    /// Moves the bookmarks and appends the entries that are no repeats, in order, all or nothing. Returns how many it
+    /// appended, or nothing if a bookmark is not at its `from`. `StoreUpkeep::expire` deletes old fingerprints.
+    virtual std::optional<std::size_t> receive(const ReceivedBatch& batch, const std::stop_token& stop) = 0;
+
+protected:
+    ~SourceStore() = default;
+};
+
 /// Cleans, mends and checks the store.
 class StoreUpkeep {
 public:
-    /// Deletes up to `limit` items of side data that have expired, such as deduplication keys, and counts them.
+    /// Deletes about `limit` items at most of side data that have expired, such as deduplication keys, and counts them.
     virtual std::size_t expire(std::size_t limit, const std::stop_token& stop) = 0;
 
     /// For a store with an inbox: deletes up to `limit` entries made before that time, and counts them.
@@ -177,6 +191,7 @@ class OutboxBackend : public CatalogStore,
                       public LogStore,
                       public HeldStore,
                       public ScheduleStore,
+                      public SourceStore,
                       public StoreUpkeep {
 public:
     using Stop = std::stop_token;

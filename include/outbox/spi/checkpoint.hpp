@@ -23,7 +23,8 @@ struct ParkedTopic {
 struct Checkpoint {
     Cursor cursor{};
     std::vector<ParkedTopic> parked{};
-    /// Exactly-once: a change that is owed if the destination committed. Opaque to the backend; empty if none.
+    /// What the next owner must settle if this one ends abruptly: an exactly-once transaction, or running handlers.
+    /// Opaque to the backend; empty if none.
     std::string intent{};
 
     friend bool operator==(const Checkpoint&, const Checkpoint&) = default;

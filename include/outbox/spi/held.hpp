@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,13 @@ struct HeldPage {
     std::vector<HeldState> states{};
     std::shared_ptr<const void> memory{};
     bool truncated = false;
+};
+
+/// Chooses held lanes whose head is due.
+struct DueQuery {
+    std::string_view topic{};
+    /// Lanes to leave out.
+    std::span<const LaneId> except{};
 };
 
 struct HeldTopic {

@@ -30,6 +30,12 @@ public:
         return !ready_.empty();
     }
 
+    /// The entries that `take` will give, in order.
+    [[nodiscard]] const std::deque<const Entry*>& ready() {
+        sort_into_lanes();
+        return ready_;
+    }
+
     /// The next entry to send, or null. A lane has one unanswered entry at a time, and lanes take turns.
     const Entry* take() {
         if (!has_ready()) return nullptr;
@@ -89,8 +95,8 @@ public:
     /// Hands back what waits behind a lane's unanswered entry, to be submitted again after `delay`.
     void postpone_waiting(LaneId id, Duration delay) {
         sort_into_lanes();
-        auto& waiting = lanes_.at(id).waiting;
-        if (waiting.empty()) return;
+        auto& [busy, stopped, waiting] = lanes_.at(id);
+        if (waiting.empty() || stopped) return;
         results_.push_back({.entry = waiting.front(), .outcome = Outcome::later, .delay = delay});
         waiting.pop_front();
         stop(id);

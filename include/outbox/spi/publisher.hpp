@@ -6,6 +6,7 @@
 #include <outbox/spi/finding.hpp>
 #include <outbox/spi/lease.hpp>
 #include <outbox/spi/reader.hpp>
+#include <outbox/spi/throttle.hpp>
 
 #include <cstdint>
 #include <functional>
@@ -126,6 +127,9 @@ public:
 
     /// For such a session: what is taking too long, or empty.
     [[nodiscard]] virtual std::string slow_reason() const { return {}; }
+
+    /// Null unless the session runs users' code.
+    [[nodiscard]] virtual Throttle* throttle() { return nullptr; }
 
     /// Only for a session that was opened `transactional`.
     virtual Transactions& transactions() { throw ConfigError{"this publisher has no transactions"}; }

@@ -7,4 +7,5 @@
 #include <outbox/testing/conformance/held.hpp>
 #include <outbox/testing/conformance/log.hpp>
 #include <outbox/testing/conformance/progress.hpp>
+#include <outbox/testing/conformance/received.hpp>
 #include <outbox/testing/conformance/schedule.hpp>

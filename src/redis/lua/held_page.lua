@@ -1,5 +1,5 @@
--- ARGV: the reader, the most messages and bytes, and then 'due' and a topic; 'dead' and a position to start after;
--- or 'queued' and a lane and a position to start after, if any.
+-- ARGV: the reader, the most messages and bytes, and then 'due', a topic and the lanes to leave out; 'dead' and a
+-- position to start after; or 'queued' and a lane and a position to start after, if any.
 -- Returns whether a limit was reached, then for each message its position, entry and what is known of it.
 local reader, most, bytes_left, page = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), {}
 
@@ -23,8 +23,10 @@ if ARGV[4] == 'queued' then
     local from = ARGV[5] and '(' .. reader .. ':' .. ARGV[5] .. ':' .. padded(ARGV[6])
     return {add(starting(queues, reader .. ':', most, from)) and 0 or 1, page}
 end
-local prefix = reader .. ':' .. ARGV[5] .. ' '
-for _, member in ipairs(call('ZRANGE', lanes, '[' .. prefix, '(' .. prefix .. padded(now + 1), 'BYLEX', 'LIMIT', 0, most)) do
-    if not add(starting(queues, reader .. ':' .. member:sub(#prefix + 17) .. ':', most - #page)) then return {1, page} end
+local prefix, left_out = reader .. ':' .. ARGV[5] .. ' ', {}
+for i = 6, #ARGV do left_out[ARGV[i]] = true end
+for _, member in ipairs(call('ZRANGE', lanes, '[' .. prefix, '(' .. prefix .. padded(now + 1), 'BYLEX', 'LIMIT', 0, most + #ARGV - 5)) do
+    local lane = member:sub(#prefix + 17)
+    if not left_out[lane] and not add(starting(queues, reader .. ':' .. lane .. ':', most - #page)) then return {1, page} end
 end
 return {0, page}

@@ -46,7 +46,7 @@ struct BackendFixture {
     }
 
     [[nodiscard]] Strings due(const Budget& budget = {}) const {
-        return payloads(backend->read_due(reader.id, "t", budget, {}));
+        return payloads(backend->read_due(reader.id, {"t"}, budget, {}));
     }
     [[nodiscard]] ReaderState state() const { return backend->read_catalog({}).readers.at(0); }
 

@@ -31,7 +31,7 @@ TEST_CASE_METHOD(BackendFixture, "backend: a lane is due when its head is") {
     CHECK_FALSE(backend->summarize_held(reader.id, 1, {}).lanes);
 
     apply({.hold = {{e[1].position, e[1].lane, 1}}});
-    const auto page = backend->read_due(reader.id, "t", {}, {});
+    const auto page = backend->read_due(reader.id, {"t"}, {}, {});
     REQUIRE(payloads(page) == Strings{"b1", "b2"});
     CHECK(page.entries[0].lane == e[1].lane);
     CHECK(page.states[0].attempts == 1);
@@ -58,7 +58,7 @@ TEST_CASE_METHOD(BackendFixture,
     SECTION("replay") {
         CHECK(backend->resolve(reader.id, positions, Remedy::replay, {}) == 1);
         CHECK(due().size() == 3);
-        CHECK(backend->read_due(reader.id, "t", {}, {}).states.at(0).attempts == 0);
+        CHECK(backend->read_due(reader.id, {"t"}, {}, {}).states.at(0).attempts == 0);
     }
     SECTION("discard") {
         CHECK(backend->resolve(reader.id, positions, Remedy::discard, {}) == 1);
@@ -87,6 +87,17 @@ TEST_CASE_METHOD(BackendFixture, "backend: held messages can be walked lane by l
     CHECK(payloads(backend->read_held(reader.id, Release{0, e[0].lane}, {.messages = 2}, {})) == Strings{"a1", "a2"});
 }
 
+TEST_CASE_METHOD(BackendFixture, "backend: a read of due lanes passes over those that it is told to leave out") {
+    const auto e = write({{"t", "a", "a1"}, {"t", "a", "a2"}, {"t", std::nullopt, "b"}, {"t", "c", "c"}});
+    apply({.hold = {waiting(e[0]), waiting(e[1]), waiting(e[2]), waiting(e[3])}});
+    const auto without = [&](const std::vector<LaneId>& lanes, std::size_t most) {
+        return payloads(backend->read_due(reader.id, {"t", lanes}, {.messages = most}, {}));
+    };
+    CHECK(without({e[0].lane, e[2].lane}, 1) == Strings{"c"});
+    CHECK(without({e[0].lane, e[3].lane}, 1) == Strings{"b"});
+    CHECK(without({e[2].lane, e[3].lane}, 9) == Strings{"a1", "a2"});
+}
+
 TEST_CASE_METHOD(BackendFixture, "backend: a page of due or held messages is cut to its budget") {
     auto sent = four_of_one_size();
     // The budget must end a page between two lanes, and also within one.
@@ -96,7 +107,7 @@ TEST_CASE_METHOD(BackendFixture, "backend: a page of due or held messages is cut
     const auto e = write(sent);
     apply({.hold = {waiting(e[0]), waiting(e[1]), waiting(e[2]), waiting(e[3])}});
     SECTION("read_due") {
-        check_budgets([&](const Budget& budget) { return backend->read_due(reader.id, "t", budget, {}); });
+        check_budgets([&](const Budget& budget) { return backend->read_due(reader.id, {"t"}, budget, {}); });
     }
     SECTION("read_held") {
         check_budgets([&](const Budget& budget) { return backend->read_held(reader.id, {}, budget, {}); });

@@ -25,10 +25,16 @@ BEGIN
               AND grantee NOT IN (SELECT grantee FROM rights WHERE relname = 'log' AND privilege IN ('UPDATE', 'DELETE'))
         UNION ALL
         SELECT format('GRANT %s TO %s%s', granted, grantee, option)
-        FROM rights JOIN (VALUES ('SELECT', 'SELECT ON @schema@.retentions, @schema@.removals, @schema@.wake_ups'),
+        FROM rights JOIN (VALUES ('SELECT', 'SELECT ON @schema@.retentions, @schema@.removals, @schema@.wake_ups, '
+                                            || '@schema@.bookmarks, @schema@.received, @schema@.received_batches'),
                                  ('UPDATE', 'INSERT, UPDATE ON @schema@.retentions')) AS new (privilege, granted)
                     USING (privilege)
         WHERE relname = 'state' AND coalesce(attname, 'revision') = 'revision'
+        UNION ALL
+        SELECT format('GRANT %s TO %s%s', granted, grantee, option)
+        FROM rights, (VALUES ('INSERT, UPDATE, DELETE ON @schema@.bookmarks, @schema@.received, @schema@.received_batches'),
+                             ('UPDATE (oldest_release) ON @schema@.state')) AS new (granted)
+        WHERE relname = 'log' AND privilege = 'DELETE'
     LOOP
         EXECUTE statement;
     END LOOP;
@@ -45,7 +51,9 @@ BEGIN
         'FUNCTION @schema@.raise_passed', 'FUNCTION @schema@.notify', 'FUNCTION @schema@.send_wake_up',
         'FUNCTION @schema@.notify_at_commit', 'FUNCTION @schema@.refuse_reset', 'FUNCTION @schema@.begin_append',
         'FUNCTION @schema@.end_append', 'TABLE @schema@.removals', 'FUNCTION @schema@.note_removal',
-        'FUNCTION @schema@.last_removal', 'FUNCTION @schema@.keep_state', 'FUNCTION @schema@.replace_state']
+        'FUNCTION @schema@.last_removal', 'FUNCTION @schema@.keep_state', 'FUNCTION @schema@.replace_state',
+        'TABLE @schema@.bookmarks', 'TABLE @schema@.received', 'TABLE @schema@.received_batches',
+        'FUNCTION @schema@.append_received', 'FUNCTION @schema@.inbox_horizon']
     LOOP
         EXECUTE format('ALTER %s OWNER TO %s', object, owner);
     END LOOP;
@@ -53,4 +61,5 @@ END $$;
 
 -- Default privileges may withhold new functions, and those who enqueue or relay today would then fail.
 GRANT EXECUTE ON FUNCTION @schema@.raise_passed, @schema@.notify, @schema@.notify_at_commit, @schema@.refuse_reset,
-                          @schema@.begin_append, @schema@.end_append, @schema@.last_removal TO PUBLIC;
+                          @schema@.begin_append, @schema@.end_append, @schema@.last_removal, @schema@.append_received,
+                          @schema@.inbox_horizon TO PUBLIC;

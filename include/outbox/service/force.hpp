@@ -14,7 +14,7 @@ public:
     using ConfigError::ConfigError;
 };
 
-namespace detail {
+namespace spi {
 
 inline void check_horizon(Timestamp enqueued_at, Timestamp horizon) {
     if (enqueued_at > horizon) return;
@@ -22,5 +22,5 @@ inline void check_horizon(Timestamp enqueued_at, Timestamp horizon) {
                      to_text(enqueued_at) + " could take effect twice: choose later ones, or force it"};
 }
 
-}  // namespace detail
+}  // namespace spi
 }  // namespace outbox
