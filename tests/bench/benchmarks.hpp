@@ -25,6 +25,8 @@ void held_drain(const Settings& settings);
 void idle(const Settings& settings);
 void consume(const Settings& settings);
 void stream_consume(const Settings& settings);
+void kafka_consume(const Settings& settings);
+void inbox(const Settings& settings);
 void deadlines(const Settings& settings);
 void shapes(const Settings& settings);
 void soak(const Settings& settings);

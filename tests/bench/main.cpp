@@ -26,6 +26,8 @@ int main(int argc, char** argv) try {
         {"redis-enqueue", bench::redis_enqueue},
         {"consume", bench::consume},
         {"stream-consume", bench::stream_consume},
+        {"kafka-consume", bench::kafka_consume},
+        {"inbox", bench::inbox},
         {"deadlines", bench::deadlines},
         {"held-drain", bench::held_drain},
         {"idle", bench::idle},

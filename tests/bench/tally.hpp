@@ -19,7 +19,7 @@ public:
 
     void take(std::string_view key, std::string_view payload) {
         std::size_t index = 0;
-        std::from_chars(key.data() + 4, key.data() + key.size(), index);
+        std::from_chars(key.data() + key.find('-') + 1, key.data() + key.size(), index);
         const auto number = number_of(payload);
         if (std::exchange(seen_.at(number), 1) != 0 || std::exchange(latest_.at(index), number) > number) wrong_ = true;
         const auto count = ++count_;
