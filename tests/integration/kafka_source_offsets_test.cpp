@@ -19,15 +19,14 @@ TEST_CASE("source: instances that come and go share the partitions, and copy eac
     });
     int rounds = 0;
     const auto write_until = [&](const auto& condition) {
-        REQUIRE(eventually(
-            [&] {
-                auto round = keyed(f.topic, numbers(0, 20));
-                for (auto& message : round) message.payload = std::to_string(rounds);
-                f.writer.send(round);
-                ++rounds;
-                return condition();
-            },
-            60s));
+        const auto write_round = [&] {
+            auto round = keyed(f.topic, numbers(0, 20));
+            for (auto& message : round) message.payload = std::to_string(rounds);
+            f.writer.send(round);
+            ++rounds;
+            return condition();
+        };
+        REQUIRE(eventually(write_round, 60s));
     };
     const auto share = [](const auto& app) { return SourceFixture::status_of(app).partitions; };
     auto first = f.consume(store.connect());

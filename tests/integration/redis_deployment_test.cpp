@@ -7,7 +7,7 @@ using namespace support;
 namespace {
 
 bool info_has(int port, const std::string& line) {
-    return eventually([&] { return RedisSession{port}({"INFO", "replication"}).find(line) != std::string::npos; }, 90s);
+    return eventually([&] { return poll_redis(port, {"INFO", "replication"}).find(line) != std::string::npos; }, 90s);
 }
 
 /// A primary and a replica that is in step with it.

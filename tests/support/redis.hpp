@@ -6,6 +6,7 @@
 #include <outbox/testing/store.hpp>
 
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,13 @@ public:
 private:
     std::shared_ptr<redisContext> context_;
 };
+
+/// The reply on a new connection, or the error. Sentinel closes the connections of a server whose role it changes.
+inline std::string poll_redis(int port, const outbox::RedisWords& command) try {
+    return RedisSession{port}(command);
+} catch (const std::runtime_error& error) {
+    return error.what();
+}
 
 inline std::string redis_url(int port) { return "redis://127.0.0.1:" + std::to_string(port); }
 

@@ -13,7 +13,7 @@ namespace support {
 
 /// Waits until that Redis's reply to the command has `part` in it.
 inline bool answers(int port, const outbox::RedisWords& command, const std::string& part) {
-    return outbox::testing::eventually([&] { return RedisSession{port}(command).find(part) != std::string::npos; },
+    return outbox::testing::eventually([&] { return poll_redis(port, command).find(part) != std::string::npos; },
                                        std::chrono::seconds{90});
 }
 
@@ -43,7 +43,7 @@ struct Replicated {
     /// The port of the replica that has become a primary.
     [[nodiscard]] std::optional<int> promoted() const {
         for (const auto& replica : replicas) {
-            if (RedisSession{replica.port()}({"ROLE"}).starts_with("master")) return replica.port();
+            if (poll_redis(replica.port(), {"ROLE"}).starts_with("master")) return replica.port();
         }
         return std::nullopt;
     }
