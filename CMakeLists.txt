@@ -40,6 +40,7 @@ outbox_add_optional(kafka src/kafka PUBLISHERS kafka)
 outbox_add_optional(redis src/redis BACKENDS redis PUBLISHERS streams)
 outbox_add_optional(config src/config)
 outbox_add_optional(prometheus src/prometheus)
+outbox_add_optional(opentelemetry src/opentelemetry)
 outbox_add_optional(tool src/outboxctl)
 
 if(OUTBOX_INSTALL)

@@ -1,3 +1,5 @@
+find_package(opentelemetry-cpp REQUIRED CONFIG COMPONENTS sdk)
+
 add_custom_target(examples)
 
 function(outbox_add_example name)
@@ -17,5 +19,6 @@ outbox_add_example(streams outbox::redis)
 outbox_add_example(orders outbox::postgres outbox::kafka)
 outbox_add_example(payments outbox::postgres outbox::kafka)
 outbox_add_example(payment_saga outbox::postgres)
-outbox_add_example(configured outbox::config outbox::postgres outbox::kafka outbox::prometheus)
+outbox_add_example(configured outbox::config outbox::postgres outbox::kafka outbox::prometheus
+  outbox::opentelemetry opentelemetry-cpp::trace)
 outbox_add_example(unit_test outbox::testing)

@@ -8,31 +8,30 @@
 #include <outbox/config.hpp>
 #include <outbox/config/kafka.hpp>
 #include <outbox/config/postgres.hpp>
+#include <outbox/opentelemetry.hpp>
 #include <outbox/postgres.hpp>
 #include <outbox/prometheus.hpp>
 
+#include <opentelemetry/sdk/trace/tracer_provider.h>
 #include <pqxx/connection>
 #include <pqxx/transaction>
 
 #include <iostream>
-
-namespace {
-
-std::string current_traceparent() { return "00-0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7-01"; }
-
-}  // namespace
 
 int main(int argc, char** argv) try {
     const std::string file = argc > 1 ? argv[1] : "outbox.json";
 
     namespace config = outbox::config;
     const auto metrics = std::make_shared<outbox::PrometheusMetrics>();
-    const auto box = config::load(file, {{config::postgres()}, {config::kafka()}}, {.observer = metrics});
+    // Give the provider your exporter's processor. With none, traces still travel in the messages.
+    namespace sdk = opentelemetry::sdk::trace;
+    const auto provider = std::make_shared<sdk::TracerProvider>(std::vector<std::unique_ptr<sdk::SpanProcessor>>{});
+    const auto tracer = std::make_shared<outbox::OpenTelemetryTracer>(outbox::OpenTelemetryOptions{provider});
+    const auto box =
+        config::load(file, {{config::postgres()}, {config::kafka()}}, {.observer = metrics, .tracer = tracer});
     box->start();
 
-    const outbox::PostgresWriter writer{{.add_headers = [](const outbox::Message&) {
-        return std::vector<outbox::Header>{{"traceparent", current_traceparent()}};
-    }}};
+    const outbox::PostgresWriter writer{{.add_headers = tracer->header_hook()}};
 
     pqxx::connection connection{setting("OUTBOX_POSTGRES_URL")};
     pqxx::work tx{connection};

@@ -1,5 +1,6 @@
 find_package(Catch2 3 REQUIRED)
 find_package(OpenSSL REQUIRED)
+find_package(opentelemetry-cpp REQUIRED CONFIG COMPONENTS sdk exporters_in_memory)
 include(Catch)
 
 add_library(outbox_test_support STATIC support/kafka.cpp support/postgres.cpp support/process.cpp support/proxy.cpp
@@ -11,8 +12,8 @@ outbox_set_warnings(outbox_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp conformance/*.cpp integration/*.cpp)
 add_executable(outbox_tests ${sources})
-target_link_libraries(outbox_tests PRIVATE outbox_test_support outbox::config outbox::prometheus
-  Catch2::Catch2WithMain OpenSSL::Crypto)
+target_link_libraries(outbox_tests PRIVATE outbox_test_support outbox::config outbox::prometheus outbox::opentelemetry
+  opentelemetry-cpp::in_memory_span_exporter Catch2::Catch2WithMain OpenSSL::Crypto)
 outbox_set_warnings(outbox_tests)
 # These tests wait far more than they compute, so they are built for a short build.
 target_compile_options(outbox_tests PRIVATE -O0)

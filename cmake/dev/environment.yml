@@ -20,5 +20,6 @@ dependencies:
   - cli11=2
   - cpp-httplib
   - prometheus-cpp=1.3
+  - libopentelemetry-cpp=1
   - postgresql=18
   - redis-server=8

@@ -29,6 +29,7 @@ allow "$below outbox" include/outbox/{outbox,cloud_events,json,doctor,tail}.hpp
 allow "$below outbox json" include/outbox/deadline_manager.hpp
 allow "$below outbox testing" include/outbox/testing{,.hpp}
 allow "$below outbox prometheus" include/outbox/prometheus.hpp src/prometheus
+allow "$for_components opentelemetry" include/outbox/opentelemetry.hpp src/opentelemetry
 allow "$below outbox config" include/outbox/config.hpp src/config
 
 for folder in include/outbox/*/; do

@@ -7,6 +7,9 @@ build=$1
 mapfile -t includes < <("$CXX" -xc++ -fsyntax-only -v /dev/null 2>&1 |
   awk '/^End of search/ { on = 0 } on { print "--extra-arg=-isystem" $1 } /^#include </ { on = 1 }')
 
+# OpenTelemetry includes the intrinsics for one call, and Clang cannot read GCC's.
+includes+=(--extra-arg=-D_EMMINTRIN_H_INCLUDED '--extra-arg=-D_mm_pause()=')
+
 # The outside project has no command of its own here, and borrows a neighbour's.
 {
   sed -nE 's/^ *"file": "(.*)",?$/\1/p' "$build/compile_commands.json"

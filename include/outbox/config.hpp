@@ -31,6 +31,7 @@ struct Parts {
     std::shared_ptr<Clock> clock{};
     std::shared_ptr<spdlog::logger> logger{};
     std::shared_ptr<Observer> observer{};
+    std::shared_ptr<Tracer> tracer{};
     /// Variables that override the process's environment.
     std::map<std::string, std::string> environment{};
     /// For a program that only inspects the store: a route may name a publisher that the program does not know.
@@ -93,6 +94,18 @@ public:
     /// The path of every option that exists.
     [[nodiscard]] const std::set<std::string>& option_names() const { return option_names_; }
 
+    /// Those that are in force, by path. The sections of stores and destinations that are not configured are left out.
+    [[nodiscard]] const std::map<std::string, OptionValue>& values() const { return values_; }
+
+    /// The variables that start with `OUTBOX_` and are not options of this configuration.
+    [[nodiscard]] const std::set<std::string>& unused_variables() const { return unused_variables_; }
+
+    /// The file has no routes, so `Parts::default_route` is the only one.
+    [[nodiscard]] bool has_default_route() const { return has_default_route_; }
+
+    /// The poison in the streams of every publisher that is configured, or else on the store's own server.
+    [[nodiscard]] PoisonStores poison_stores();
+
     OutboxOptions options;
     std::vector<RoutePlan> routes;
     /// Where `outboxctl relay` serves its metrics and probes, if the configuration sets it.
@@ -103,6 +116,10 @@ private:
     template <class Product>
     struct Recipe {
         bool configured = false;
+        /// What to say if it is not.
+        std::string missing{};
+        /// The paths of its options start with this.
+        std::string prefix{};
         std::function<std::shared_ptr<Product>()> make{};
         Operations<Product> operations{};
         /// By the path of their option.
@@ -116,6 +133,7 @@ private:
     void read_backends(const std::vector<Factory<OutboxBackend>>& factories, Document& document);
     void read_publishers(const std::vector<Factory<Publisher>>& factories, Document& document);
     void read_routes(const Section& section);
+    void keep_values(const Document& document);
     void check_routes(const Section& section);
     void check_source(const RoutePlan& route, const std::string& prefix) const;
     [[nodiscard]] std::string resolve_publisher(const std::string& name, const std::string& path) const;
@@ -127,6 +145,9 @@ private:
     std::map<std::string, Recipe<OutboxBackend>> backends_;
     std::map<std::string, Recipe<Publisher>> publishers_;
     std::set<std::string> option_names_;
+    std::map<std::string, OptionValue> values_;
+    std::set<std::string> unused_variables_;
+    bool has_default_route_ = false;
 };
 
 /// Returns an outbox with the file's routes. It is not started yet.

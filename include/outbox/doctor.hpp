@@ -1,7 +1,7 @@
 #pragma once
 
 #include <outbox/admin/scans.hpp>
-#include <outbox/admin/symptoms.hpp>
+#include <outbox/admin/snapshot.hpp>
 #include <outbox/service/route.hpp>
 #include <outbox/spi/durability.hpp>
 #include <outbox/util/current_error.hpp>
@@ -25,18 +25,19 @@ inline std::vector<Finding> diagnose(OutboxBackend& store, std::span<const Route
         add(store.examine(stop));
         add(spi::unwaived(store.check_durability(stop), waive));
         catalog = store.read_catalog(stop);
-        for (const auto& [check, text, remedy] : detail::symptoms_of(catalog))
-            findings.push_back({std::string{check}, util::cat(text, "; ", remedy)});
         topics = detail::sample_topics(store, store.read_stats(stop).last_position, 100'000, stop);
+        const auto snapshot = take_snapshot(store, {}, stop, poison_stores_of(routes));
+        auto problems = snapshot.problems;
+        for (const auto& topic : topics) {
+            if (!catalog.routes(topic) && !snapshot.unrouted.by_topic.contains(topic))
+                problems.push_back(detail::unrouted_problem(topic));
+        }
+        for (const auto& problem : problems)
+            findings.push_back({problem.check, util::cat(problem.text, "; ", problem.remedy)});
     } catch (const ConfigError&) {
         findings.push_back({"schema", util::current_error()});
     } catch (const StoreError&) {
         findings.push_back({"store", util::current_error() + "; check its address, the login and its grants"});
-    }
-    for (const auto& topic : topics) {
-        if (catalog.routes(topic)) continue;
-        findings.push_back({"unrouted", util::cat("no route takes topic ", util::quote(topic),
-                                                  ", so its messages stay in the log: add or widen a route")});
     }
     for (const auto& route : routes) {
         std::vector<std::string> taken;

@@ -14,6 +14,7 @@ class OutboxBackend;
 class Publisher;
 class Scheduler;
 class Source;
+class Tracer;
 struct Deadline;
 struct Event;
 struct Health;

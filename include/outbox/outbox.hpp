@@ -3,6 +3,8 @@
 // The engine, with handlers. A file that only enqueues needs just its backend's writer header.
 
 #include <outbox/admin/dead_letters.hpp>
+#include <outbox/admin/erasure.hpp>
+#include <outbox/admin/history.hpp>
 #include <outbox/admin/retentions.hpp>
 #include <outbox/admin/routes.hpp>
 #include <outbox/admin/scheduled.hpp>
@@ -71,6 +73,7 @@ public:
             poller_->wake();
         }
         tick("durability", chosen.durability.interval, &Jobs::check_durability);
+        tick("unrouted", std::chrono::seconds{10}, &Jobs::find_unrouted);
         if (chosen.purger.enabled) {
             context_.on_full = [this, purger = &tick("purger", chosen.purger.interval, &Jobs::purge)] {
                 if (maintenance_->may_purge_again()) purger->wake();
@@ -138,7 +141,10 @@ public:
     [[nodiscard]] Scheduler& scheduler() { return scheduler_; }
     [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
 
-    [[nodiscard]] DeadLetters dead_letters() const { return DeadLetters{context_.backend}; }
+    /// With the poison in the streams that this instance's routes send to. Not while another thread adds a route.
+    [[nodiscard]] DeadLetters dead_letters() const {
+        return DeadLetters{context_.backend, {}, poison_stores_of(routes_)};
+    }
 
     /// The breaker of a route that was added. Not while another thread adds one.
     [[nodiscard]] CircuitBreaker& breaker(std::string_view route) const {
@@ -151,6 +157,10 @@ public:
     [[nodiscard]] StoredRetentions retentions() const { return StoredRetentions{context_.backend}; }
     [[nodiscard]] ScheduledMessages scheduled() const { return ScheduledMessages{context_.backend}; }
 
+    [[nodiscard]] History history() const { return History{context_.backend}; }
+
+    [[nodiscard]] Eraser eraser() const { return Eraser{context_.backend}; }
+
     /// This instance's part in each of its sources. Does no I/O.
     [[nodiscard]] std::vector<SourceStatus> sources() const { return context_.sources.list(); }
 
@@ -159,9 +169,17 @@ public:
         return find_message(*context_.backend, id, stop);
     }
 
+    [[nodiscard]] std::vector<Whereabouts> search(const MessageFilter& filter, std::size_t limit = 100) const {
+        return search_messages(*context_.backend, filter, limit);
+    }
+
+    [[nodiscard]] std::vector<Whereabouts> held(const HeldFilter& filter = {}, std::size_t limit = 100) const {
+        return list_held(*context_.backend, filter, limit);
+    }
+
     /// Asks the store, and takes a few reads for each route. Throws `StoreError`.
     [[nodiscard]] Snapshot snapshot(const std::stop_token& stop = {}) const {
-        return take_snapshot(*context_.backend, context_.log_retention(), stop);
+        return take_snapshot(*context_.backend, context_.log_retention(), stop, poison_stores_of(routes_));
     }
 
     /// Whether a thread has been inside one step for five minutes, which no outage explains and only a restart may end.
@@ -175,7 +193,8 @@ public:
         if (!is_running()) return {Health::Status::down, {"not running"}};
         Health health;
         const auto degrade = [&](const auto&... why) { spi::degrade(health, why...); };
-        detail::report_routes(health, *relays_->keeper(), maintenance_->deadline_topics());
+        detail::report_routes(health, *relays_->keeper(), maintenance_->deadline_topics(),
+                              maintenance_->unrouted_topics());
         for (const auto& route : routes_) {
             if (route.options.breaker->state() == BreakerState::open) degrade("route ", route.name, ": breaker open");
         }

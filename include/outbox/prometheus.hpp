@@ -11,7 +11,7 @@ struct MetricFamily;
 
 namespace outbox {
 
-/// An outbox's metrics, on prometheus-cpp. Pass it as the `observer`. docs/operations.md lists them. Thread-safe.
+/// An outbox's metrics, on prometheus-cpp. Pass it as the `observer`. docs/monitoring.md lists them. Thread-safe.
 class PrometheusMetrics final : public Observer {
 public:
     PrometheusMetrics();
@@ -29,6 +29,7 @@ public:
     void on_batch(const Reader& reader, Duration time) override;
     void on_retry(const Reader& reader, const Entry& entry, std::string_view reason) override;
     void on_dead(const Reader& reader, const Entry& entry, std::string_view reason) override;
+    void on_messages_expired(const Reader& reader, std::size_t count) override;
     void on_lease(const Reader& reader, bool held) override;
     void on_breaker(std::string_view route, CircuitBreaker::Transition transition) override;
     void on_received(std::string_view route, std::size_t copied, std::size_t repeats) override;

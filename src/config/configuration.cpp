@@ -2,10 +2,10 @@
 #include "files.hpp"
 #include "non_migrating_backend.hpp"
 #include "options.hpp"
-#include "spelling.hpp"
 
 #include <outbox/config.hpp>
 #include <outbox/config/defaults.hpp>
+#include <outbox/util/spelling.hpp>
 
 #include <spdlog/fmt/fmt.h>
 
@@ -64,6 +64,7 @@ Configuration::Configuration(std::string_view text, const Factories& factories, 
     if (parts_.logger) options.logger = parts_.logger;
     options.clock = parts_.clock;
     options.observer = parts_.observer;
+    options.tracer = parts_.tracer;
     root.child("http").read("listen", http_listen);
     read_backends(factories.backends, document);
     read_publishers(factories.publishers, document);
@@ -71,9 +72,27 @@ Configuration::Configuration(std::string_view text, const Factories& factories, 
 
     // This check comes first, because a misspelt key is the likeliest cause of any other error.
     document.refuse_unknown_keys();
+    unused_variables_ = document.check_variables();
     options.validate();
     check_routes(root.child("routes"));
-    option_names_ = std::move(document.option_names);
+    keep_values(document);
+}
+
+void Configuration::keep_values(const Document& document) {
+    values_ = document.options;
+    for (const auto& [path, option] : values_) option_names_.insert(path);
+    const auto drop_defaults = [&](const std::string& prefix) {
+        std::erase_if(values_, [&](const auto& item) {
+            return !prefix.empty() && item.first.starts_with(prefix) && item.second.origin == "default" &&
+                   item.first.find("connections.", prefix.size()) == std::string::npos;
+        });
+    };
+    for (const auto& [name, recipe] : backends_) {
+        if (name != backend_name_) drop_defaults(recipe.prefix);
+    }
+    for (const auto& [name, recipe] : publishers_) {
+        if (!recipe.configured) drop_defaults(recipe.prefix);
+    }
 }
 
 Configuration Configuration::from_file(const std::filesystem::path& file, const Factories& factories, Parts parts) {
@@ -93,7 +112,7 @@ Configuration::Recipe<Product> Configuration::read_recipe(const Factory<Product>
     section.read(factory.address_key, address);
     const auto missing = fmt::format("{} is not set, nor is {}", section.variable_of(factory.address_key),
                                      section.path_of(factory.address_key));
-    Recipe<Product> recipe{.configured = !address.empty()};
+    Recipe<Product> recipe{.configured = !address.empty(), .missing = missing, .prefix = section.path_of("")};
     const auto checked = [&](auto make) {
         return [configured = recipe.configured, missing, prefix = section.path_of(""), make = std::move(make)] {
             if (!configured) throw ConfigError{missing};
@@ -116,6 +135,7 @@ void Configuration::read_backends(const std::vector<Factory<OutboxBackend>>& fac
     }
     const auto root = document.root();
     backend_name_ = root.choose("backend", names).value_or(defaults::backend);
+    root.show("backend", backend_name_);
     for (const auto& factory : factories)
         backends_[factory.name] = read_recipe(factory, root.child(factory.name), document);
 }
@@ -135,7 +155,8 @@ void Configuration::read_publishers(const std::vector<Factory<Publisher>>& facto
 
 void Configuration::read_routes(const Section& section) {
     auto names = section.names();
-    if (names.empty() && !parts_.default_route.empty()) names.push_back(parts_.default_route);
+    has_default_route_ = names.empty() && !parts_.default_route.empty();
+    if (has_default_route_) names.push_back(parts_.default_route);
     for (const auto& name : names) {
         const auto route = section.child(name);
         RoutePlan plan{.name = name, .publisher = defaults::publisher, .options = read_route_options(route)};
@@ -173,7 +194,7 @@ void Configuration::check_source(const RoutePlan& route, const std::string& pref
     }
     util::require(known.contains(route.source), prefix + "source",
                   known.empty() ? "cannot be used, since this program has no factory for a source"
-                                : "names no source; the nearest is " + nearest(route.source, known));
+                                : "names no source; the nearest is " + util::nearest(route.source, known));
 }
 
 std::string Configuration::resolve_publisher(const std::string& name, const std::string& path) const {
@@ -183,7 +204,7 @@ std::string Configuration::resolve_publisher(const std::string& name, const std:
     for (const auto& [each, recipe] : publishers_) known.insert(each);
     for (const auto& [each, given] : parts_.publishers) known.insert(each);
     util::require(known.contains(wanted) || wanted.starts_with("handlers:"), path,
-                  "names no publisher; the nearest is " + nearest(wanted, known));
+                  "names no publisher; the nearest is " + util::nearest(wanted, known));
     return wanted;
 }
 
@@ -244,6 +265,11 @@ std::shared_ptr<OutboxBackend> Configuration::backend() {
         const auto* recipe = find_available(backends_, backend_name_);
         if (recipe == nullptr)
             throw ConfigError{fmt::format("backend is {}, but this program has no factory for it", backend_name_)};
+        for (const auto& [name, other] : backends_) {
+            if (recipe->configured || !other.configured) continue;
+            throw ConfigError{fmt::format("{}; to use {}, which is configured, set {}={}", recipe->missing, name,
+                                          variable_name("backend"), name)};
+        }
         made = recipe->make();
         check_schema = recipe->operations.check_schema;
     }
@@ -259,6 +285,17 @@ std::shared_ptr<Publisher> Configuration::publisher(const std::string& name) {
         throw ConfigError{fmt::format("the publisher {} must be supplied by the application", util::quote(name))};
     auto made = recipe->make();
     return parts_.publishers[wanted] = std::move(made);
+}
+
+PoisonStores Configuration::poison_stores() {
+    PoisonStores all;
+    for (const auto& [name, recipe] : publishers_) {
+        if (!recipe.configured || !recipe.operations.has_poison) continue;
+        all.push_back(publisher(name)->poison());
+    }
+    if (const auto make = backend_operations(backend_name_).make_poison_store; make && all.empty())
+        all.push_back(make());
+    return all;
 }
 
 std::shared_ptr<Source> Configuration::source(const std::string& name) const {

@@ -1,7 +1,11 @@
 #include "document.hpp"
-#include "spelling.hpp"
+
+#include <outbox/util/spelling.hpp>
 
 #include <spdlog/fmt/fmt.h>
+#include <unistd.h>
+
+#include <cstring>
 
 namespace outbox::config {
 namespace {
@@ -61,7 +65,48 @@ private:
     std::vector<std::set<std::string>> seen_;
 };
 
+/// Kubernetes sets these for every service in the namespace, such as one named `outbox` or `outbox-relay`.
+bool is_from_kubernetes(std::string_view name, std::string_view value) {
+    return name.ends_with("_SERVICE_HOST") || name.find("_SERVICE_PORT") != std::string_view::npos ||
+           name.find("_PORT_") != std::string_view::npos ||
+           (name.ends_with("_PORT") && value.find("://") != std::string_view::npos);
+}
+
+/// Whether the variable may be the option's, for a route or connection of another name that another program has.
+bool is_for_another_name(const std::string& variable, const std::string& path) {
+    const auto connections = path.find(".connections.");
+    if (!path.starts_with("routes.") && connections == std::string::npos) return false;
+    const auto name_at = path.find('.', connections == std::string::npos ? 0 : connections + 1) + 1;
+    return variable.starts_with(variable_name(path.substr(0, name_at))) &&
+           variable.ends_with(
+               variable_name(path).substr(variable_name(path.substr(0, path.find('.', name_at))).size()));
+}
+
 }  // namespace
+
+std::set<std::string> Document::check_variables() const {
+    std::map<std::string, std::string> paths{{"OUTBOX_CONFIG", ""}};
+    for (const auto& [path, option] : options) paths[variable_name(path)] = path;
+    std::set<std::string> names;
+    for (char* const* entry = environ; *entry != nullptr; ++entry) names.emplace(*entry, std::strcspn(*entry, "="));
+    std::set<std::string> unused = names;
+    for (const auto& [name, value] : overrides_) names.insert(name);
+
+    for (const auto& name : names) {
+        const auto value = variable(name);
+        if (!name.starts_with("OUTBOX_") || !value || paths.contains(name) || is_from_kubernetes(name, *value)) {
+            unused.erase(name);
+            continue;
+        }
+        std::set<std::string> alike;
+        for (const auto& [known, path] : paths) {
+            if (util::is_misspelling(name, known) && !is_for_another_name(name, path)) alike.insert(known);
+        }
+        util::require(alike.empty(), util::printable(name, 300),
+                      "is not an option; the nearest is " + util::nearest(name, alike));
+    }
+    return unused;
+}
 
 Document::Document(std::string_view text, std::map<std::string, std::string> overrides)
     : overrides_{std::move(overrides)} {
@@ -92,7 +137,8 @@ void Document::refuse_unknown_keys(const json& object, const std::string& prefix
     for (const auto& [key, value] : object.items()) {
         if (!known->second.contains(key)) {
             throw ConfigError{fmt::format("{} is not an option; the nearest is {}{}",
-                                          util::printable(prefix + key, 300), prefix, nearest(key, known->second))};
+                                          util::printable(prefix + key, 300), prefix,
+                                          util::nearest(key, known->second))};
         }
         refuse_unknown_keys(value, prefix + key + '.');
     }

@@ -25,8 +25,12 @@ public:
     /// Throws `ConfigError` for the first key that nobody has looked for.
     void refuse_unknown_keys() const { refuse_unknown_keys(root_, ""); }
 
-    /// The path of every option that has been read.
-    std::set<std::string> option_names;
+    /// Throws `ConfigError` for a variable that is spelt almost like an option's. Returns the other variables that
+    /// start with `OUTBOX_` and that nobody has looked for, which may be the application's own.
+    [[nodiscard]] std::set<std::string> check_variables() const;
+
+    /// Every option that has been read, by its path.
+    std::map<std::string, OptionValue> options;
     /// The password files that have been named, by the path of their option.
     std::map<std::string, std::string> password_files;
 

@@ -60,16 +60,16 @@ public:
     HeldPage read_held(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) override {
         return store_->read_held(reader, after, budget, stop);
     }
-    std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+    std::size_t resolve(ReaderId reader, std::span<const Resolution> messages, Remedy remedy,
                         const Stop& stop) override {
-        return store_->resolve(reader, positions, remedy, stop);
+        return store_->resolve(reader, messages, remedy, stop);
     }
     Promotion promote(const Budget& budget, const Stop& stop) override { return store_->promote(budget, stop); }
     Page read_scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override {
         return store_->read_scheduled(query, budget, stop);
     }
-    std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override {
-        return store_->unschedule(ids, stop);
+    std::size_t unschedule(std::span<const HistoryRecord> records, const Stop& stop) override {
+        return store_->unschedule(records, stop);
     }
     Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override {
         return store_->read_bookmarks(source, stop);
@@ -81,6 +81,14 @@ public:
     std::size_t expire_inbox(Timestamp before, std::size_t limit, const Stop& stop) override {
         return store_->expire_inbox(before, limit, stop);
     }
+    void record(std::span<const HistoryRecord> records, const Stop& stop) override { store_->record(records, stop); }
+    std::vector<HistoryRecord> read_history(const HistoryQuery& query, const Stop& stop) override {
+        return store_->read_history(query, stop);
+    }
+    std::size_t expire_history(HistoryPart part, Timestamp before, std::size_t limit, const Stop& stop) override {
+        return store_->expire_history(part, before, limit, stop);
+    }
+    Census take_census(const Stop& stop) override { return store_->take_census(stop); }
     std::size_t repair(const Stop& stop) override { return store_->repair(stop); }
     std::vector<Finding> check_durability(const Stop& stop) override { return store_->check_durability(stop); }
     std::vector<Finding> examine(const Stop& stop) override { return store_->examine(stop); }

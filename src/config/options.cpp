@@ -1,5 +1,7 @@
 #include "options.hpp"
 
+#include "json_log.hpp"
+
 #include <outbox/spi/logger.hpp>
 
 namespace outbox::config {
@@ -50,6 +52,9 @@ OutboxOptions read_outbox_options(const Section& root) {
                       {"error", spdlog::level::err}});
     options.logger = default_logger();
     options.logger->set_level(level);
+    bool as_json = false;
+    root.read_choice("log_format", as_json, {{"text", false}, {"json", true}});
+    if (as_json) options.logger->set_formatter(std::make_unique<JsonLogFormatter>());
     return options;
 }
 

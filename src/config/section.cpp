@@ -1,12 +1,14 @@
 #include "document.hpp"
 #include "files.hpp"
-#include "spelling.hpp"
+#include "secrets.hpp"
 #include "units.hpp"
 
 #include <outbox/message/message.hpp>
+#include <outbox/util/spelling.hpp>
 
 #include <spdlog/fmt/fmt.h>
 
+#include <array>
 #include <ranges>
 
 namespace outbox::config {
@@ -36,6 +38,20 @@ struct Section::Setting {
         return part;
     }
 
+    [[nodiscard]] std::vector<std::string> list() const {
+        std::vector<std::string> items;
+        if (from_environment) {
+            auto all = value.get<std::string>();
+            std::erase(all, ' ');
+            for (const auto part : std::views::split(all, ',')) items.emplace_back(part.begin(), part.end());
+            return items;
+        }
+        constexpr std::string_view rule = R"(must be a list of texts, such as ["a", "b"])";
+        expect(value.is_array(), rule);
+        for (const auto& item : value) items.push_back(text(item, rule));
+        return items;
+    }
+
     template <class Number>
     [[nodiscard]] Number whole_number() const {
         auto number = typed();
@@ -57,6 +73,17 @@ Duration parse_duration(std::string_view text, std::string_view field) {
     return Duration{count.value_or(0)};
 }
 
+std::string format_duration(Duration time) {
+    using namespace std::chrono_literals;
+    constexpr std::array<std::pair<Duration, const char*>, 5> units{
+        {{24h, "d"}, {1h, "h"}, {1min, "m"}, {1s, "s"}, {1ms, "ms"}}};
+    if (time == 0s) return "0s";
+    for (const auto& [unit, name] : units) {
+        if (time % unit == 0s) return util::cat(time / unit, name);
+    }
+    return fmt::format("{}us", time.count());
+}
+
 std::size_t parse_size(std::string_view text, std::string_view field) {
     const auto count = bytes_in(text);
     util::require(count.has_value(), field, R"(must be a size, such as 4096, "64KB" or "8MiB")");
@@ -71,12 +98,16 @@ std::string variable_name(std::string_view path) {
 }
 
 std::optional<Section::Setting> Section::find(const std::string& key) const {
-    document_->option_names.insert(path_of(key));
     const auto* value = document_->look_up(object_, key);
-    if (const auto text = document_->variable(variable_of(key)))
-        return Setting{.source = variable_of(key), .value = *text, .from_environment = true};
+    const auto text = document_->variable(variable_of(key));
+    document_->options[path_of(key)].origin = text ? variable_of(key) : value != nullptr ? "file" : "default";
+    if (text) return Setting{.source = variable_of(key), .value = *text, .from_environment = true};
     if (value == nullptr) return std::nullopt;
     return Setting{.source = path_of(key), .value = *value, .from_environment = false};
+}
+
+void Section::show(const std::string& key, std::optional<std::string> value) const {
+    document_->options[path_of(key)].value = std::move(value);
 }
 
 Section Section::child(const std::string& key) const {
@@ -103,63 +134,64 @@ void Section::skip() const {
 bool Section::read(const std::string& key, std::string& into) const {
     const auto setting = find(key);
     if (setting) into = setting->text(setting->value, "must be text, in quotes");
+    if (!into.empty())
+        show(key, names_secret(key) ? std::string{hidden} : key.ends_with("url") ? without_secrets(into) : into);
     return setting.has_value();
 }
 
 bool Section::read(const std::string& key, bool& into) const {
     const auto setting = find(key);
-    if (!setting) return false;
-    setting->expect(setting->typed().is_boolean(), "must be true or false");
-    into = setting->typed();
-    return true;
+    if (setting) {
+        setting->expect(setting->typed().is_boolean(), "must be true or false");
+        into = setting->typed();
+    }
+    show(key, into ? "true" : "false");
+    return setting.has_value();
 }
 
 bool Section::read(const std::string& key, int& into) const {
     const auto setting = find(key);
     if (setting) into = setting->whole_number<int>();
+    show(key, std::to_string(into));
     return setting.has_value();
 }
 
 bool Section::read(const std::string& key, std::size_t& into) const {
     const auto setting = find(key);
     if (setting) into = setting->whole_number<std::size_t>();
+    show(key, std::to_string(into));
     return setting.has_value();
 }
 
 bool Section::read(const std::string& key, double& into) const {
     const auto setting = find(key);
-    if (!setting) return false;
-    setting->expect(setting->typed().is_number(), "must be a number");
-    into = setting->typed();
-    return true;
+    if (setting) {
+        setting->expect(setting->typed().is_number(), "must be a number");
+        into = setting->typed();
+    }
+    show(key, fmt::format("{}", into));
+    return setting.has_value();
 }
 
 bool Section::read(const std::string& key, Duration& into) const {
     const auto setting = find(key);
     if (setting) into = parse_duration(setting->spelling(), setting->source);
+    show(key, format_duration(into));
     return setting.has_value();
 }
 
 bool Section::read_size(const std::string& key, std::size_t& into) const {
     const auto setting = find(key);
     if (setting) into = parse_size(setting->spelling(), setting->source);
+    show(key, std::to_string(into));
     return setting.has_value();
 }
 
 bool Section::read(const std::string& key, std::vector<std::string>& into) const {
     const auto setting = find(key);
-    if (!setting) return false;
-    into.clear();
-    if (setting->from_environment) {
-        auto text = setting->value.get<std::string>();
-        std::erase(text, ' ');
-        for (const auto part : std::views::split(text, ',')) into.emplace_back(part.begin(), part.end());
-        return true;
-    }
-    constexpr std::string_view rule = R"(must be a list of texts, such as ["a", "b"])";
-    setting->expect(setting->value.is_array(), rule);
-    for (const auto& item : setting->value) into.push_back(setting->text(item, rule));
-    return true;
+    if (setting) into = setting->list();
+    if (!into.empty()) show(key, util::join(into, ","));
+    return setting.has_value();
 }
 
 /// A variable's entries are added to the file's, instead of replacing the whole map.
@@ -176,6 +208,11 @@ bool Section::read(const std::string& key, std::map<std::string, std::string>& i
     if (const auto* in_file = document_->look_up(object_, key); in_file != nullptr && setting->from_environment)
         add({.source = path_of(key), .value = *in_file, .from_environment = false});
     add(*setting);
+    std::vector<std::string> shown;
+    shown.reserve(into.size());
+    for (const auto& [name, value] : into)
+        shown.push_back(util::cat(name, "=", names_secret(name) ? std::string{hidden} : without_secrets(value)));
+    show(key, util::join(shown));
     return true;
 }
 
@@ -185,7 +222,7 @@ std::optional<std::string> Section::choose(const std::string& key, const std::ve
     const auto rule = "must be one of " + util::join(words);
     auto word = setting->text(setting->value, rule);
     setting->expect(std::ranges::count(words, word) > 0,
-                    rule + "; the nearest is " + nearest(word, {words.begin(), words.end()}));
+                    rule + "; the nearest is " + util::nearest(word, {words.begin(), words.end()}));
     return word;
 }
 

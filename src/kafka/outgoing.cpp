@@ -132,7 +132,7 @@ void Outgoing::send_topic(Topic& topic, const Send& send) {
     while (!topic.ready.empty() && can_send_to(topic, topic_under_test_)) {
         Record& record = *topic.ready.front();
         const auto group_size = group_size_of(record, suspects_);
-        if (!can_join_in_flight(topic, group_size)) return;
+        if (has_expired(record) || !can_join_in_flight(topic, group_size)) return;
         topic.group_size = group_size;
         if (!send(record)) return;
         if (topic.suspected) topic_under_test_ = &topic;
@@ -157,6 +157,34 @@ Result Outgoing::confirm(Record& record, Cutoff now) {
         release_waiting(*record.lane);
     }
     return result;
+}
+
+/// A lane is answered in order, so an expired record waits for those ahead of it.
+bool Outgoing::is_expired_head(const Topic& topic) const {
+    return !topic.ready.empty() && topic.ready.front()->is_lane_head() && has_expired(*topic.ready.front());
+}
+
+bool Outgoing::has_expired_head() const {
+    return std::ranges::any_of(topics_, [this](const auto& item) { return is_expired_head(item.second); });
+}
+
+void Outgoing::answer_expired(std::vector<Result>& results) {
+    const auto answer = [&](Record& record) {
+        results.push_back({.entry = record.entry, .outcome = Outcome::expired});
+        suspects_.erase(record.entry->position);
+        remove(record);
+        if (record.lane != nullptr) release_waiting(*record.lane);
+    };
+    for (auto& [name, topic] : topics_) {
+        for (auto* record : std::exchange(topic.risky, {})) {
+            has_expired(*record) ? answer(*record) : topic.risky.push_back(record);
+        }
+        while (is_expired_head(topic)) {
+            Record& record = *topic.ready.front();
+            topic.ready.pop_front();
+            answer(record);
+        }
+    }
 }
 
 void Outgoing::reject_risky(Record& record, std::string reason, std::vector<Result>& results) {
@@ -202,7 +230,7 @@ std::optional<Result> Outgoing::take_failure(const Record& record) {
     const Topic& topic = *record.topic;
     if (record.failure && record.is_lane_head()) {
         suspects_.erase(record.entry->position);
-        return Result{.entry = record.entry, .outcome = *record.failure, .reason = record.reason};
+        return Result{.entry = record.entry, .outcome = *record.failure, .reason = record.explain_failure()};
     }
     if (record.is_lane_head() && topic.in_flight == 0) {
         if (auto reason = record.rejection())

@@ -32,8 +32,11 @@ public:
     /// Hands a record to the producer. Returns false if the producer did not take it.
     using Send = std::function<bool(Record&)>;
 
-    Outgoing(Partitioner partitioner, LimitsOf limits_of)
-        : partitioner_{partitioner}, limits_of_{std::move(limits_of)} {}
+    using HasExpired = std::function<bool(const Entry&)>;
+
+    Outgoing(
+        Partitioner partitioner, LimitsOf limits_of, HasExpired has_expired = [](const Entry&) { return false; })
+        : partitioner_{partitioner}, limits_of_{std::move(limits_of)}, has_expired_{std::move(has_expired)} {}
 
     /// Queues the entries, grouped by partition. librdkafka walks each partition's records several times, on two
     /// threads, and takes a third less time if they were allocated side by side.
@@ -57,6 +60,12 @@ public:
 
     /// Answers the head of a lane as delivered, and releases the records behind it.
     Result confirm(Record& record, Cutoff now);
+
+    /// Answers the records that had expired when their turn came, and releases the records behind them.
+    void answer_expired(std::vector<Result>& results);
+
+    /// Whether `answer_expired` has any to answer.
+    [[nodiscard]] bool has_expired_head() const;
 
     /// Answers a risky record that is not in flight as rejected, and the rest of its lane as skipped.
     void reject_risky(Record& record, std::string reason, std::vector<Result>& results);
@@ -96,12 +105,17 @@ private:
     void send_topic(Topic& topic, const Send& send);
     std::optional<Result> take_failure(const Record& record);
     void clean_up_topics();
+    [[nodiscard]] bool has_expired(const Record& record) const {
+        return record.entry->expires_at != never && has_expired_(*record.entry);
+    }
+    [[nodiscard]] bool is_expired_head(const Topic& topic) const;
     Topic& find_or_add(std::string_view name);
     void remove(Record& record);
     void forget_idle_lanes();
 
     Partitioner partitioner_;
     LimitsOf limits_of_;
+    HasExpired has_expired_;
     /// Working space for `add`, kept to save allocations.
     std::array<std::vector<std::pair<const Entry*, Topic*>>, 64> partition_groups_;
     /// Oldest first.

@@ -89,10 +89,15 @@ struct Record {
     /// Set, with `reason`, once the record itself is known to be the cause of a failure.
     std::optional<Outcome> failure{};
     const char* reason = "";
+    bool too_large = false;
 
     /// Whether every earlier record of the lane is answered.
     [[nodiscard]] bool is_lane_head() const { return lane == nullptr || ordinal == lane->answered; }
     [[nodiscard]] Cutoff submitted_at() const;
+
+    [[nodiscard]] std::string explain_failure() const {
+        return too_large ? topic->limits.explain_too_large(*entry, reason) : reason;
+    }
 
     /// Why the topic is certain to refuse the record, if it is.
     [[nodiscard]] std::optional<std::string> rejection() const {

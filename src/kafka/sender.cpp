@@ -47,9 +47,11 @@ Sender::Sender(const ChannelContext& context, Settings settings, Mode mode)
     : context_{context},
       settings_{std::move(settings)},
       mode_{mode},
-      outgoing_{partitioner_of(settings_), [this](std::string_view topic) {
+      outgoing_{partitioner_of(settings_),
+                [this](std::string_view topic) {
                     return TopicLimits{context_.topic_configs.get(topic), compresses(settings_)};
-                }} {}
+                },
+                [this](const Entry& entry) { return context_.session.has_expired(entry); }} {}
 
 Producer& Sender::producer() {
     if (!producer_) producer_ = std::make_unique<Producer>(context_.options, settings_, context_.session);
@@ -81,6 +83,7 @@ void Sender::send_ready() {
         return false;
     };
     outgoing_.send_ready(send, steady_clock::now());
+    if (outgoing_.has_expired_head()) context_.session.wake();
     for (auto& [name, topic] : outgoing_.topics()) {
         if (topic.needs_check && topic.unanswered > 0) target.check_topic(topic);
     }
@@ -96,6 +99,7 @@ void Sender::poll(std::vector<Result>& results, const OnConfirmed& on_confirmed)
         check_request_size();
         check_cluster();
     }
+    if (!has_failure()) outgoing_.answer_expired(results);
     for (auto& [name, topic] : outgoing_.topics()) {
         if (topic.risky.empty() || has_failure()) continue;
         std::erase_if(topic.risky, [&](Record* record) { return reject_or_send_risky(*record, results); });
@@ -178,7 +182,9 @@ void Sender::reject_unbatched(const Producer::Report& report, FailureCause cause
     record.topic->progress_at = now;
     if (cause == FailureCause::batch_size)
         record.topic->limits.note_too_large(*record.entry, record.submitted_at(), now);
-    outgoing_.reject_risky(record, rd_kafka_err2str(report.error), results);
+    record.too_large = cause == FailureCause::batch_size;
+    record.reason = rd_kafka_err2str(report.error);
+    outgoing_.reject_risky(record, record.explain_failure(), results);
 }
 
 void Sender::note_failure(Record& record, rd_kafka_resp_err_t error, FailureCause cause, std::size_t batch_records) {
@@ -204,6 +210,7 @@ void Sender::note_refused_batch(Record& record, rd_kafka_resp_err_t error, Failu
     if (cause == FailureCause::this_record) limits.note_invalid(*record.entry);
     record.failure = cause == FailureCause::possibly_a_record ? Outcome::retry : Outcome::rejected;
     record.reason = rd_kafka_err2str(error);
+    record.too_large = cause == FailureCause::batch_size;
 }
 
 /// A record that is larger than a batch is sent alone, so smaller batches isolate the records that are too large.
@@ -252,7 +259,8 @@ void Sender::check_request_size() {
         largest->topic->limits.note_too_large(*largest->entry, largest->submitted_at(), steady_clock::now());
         // With compression another record's request may have been larger, so this record is first tried as a risky one.
         if (!compresses(settings_) || largest->risky) largest->failure = Outcome::rejected;
-        largest->reason = "it is too large: the broker closes the connection on it (see socket.request.max.bytes)";
+        largest->reason = "the broker closes the connection on it: see socket.request.max.bytes";
+        largest->too_large = true;
     }
     health_.note_record_or_topic_failure();
     fail_producer("the broker closes the connection on a large request");

@@ -56,8 +56,13 @@ std::optional<std::string> TopicLimits::rejection(const Entry& entry, Cutoff sub
         if (auto why = config_violation(entry)) return why;
     }
     if (compressed_ || refused_at_ < submitted_at || !exceeds(entry, recently_refused_bytes_ - 1)) return std::nullopt;
-    return fmt::format("it is too large: {} bytes, and the broker has refused {}", bytes_in_kafka(entry),
-                       recently_refused_bytes_);
+    return explain_too_large(entry, fmt::format("the broker has refused {}", recently_refused_bytes_));
+}
+
+std::string TopicLimits::explain_too_large(const Entry& entry, std::string_view refusal) const {
+    const auto limit = config_.max_bytes == unlimited ? "cannot be read" : fmt::format("is {}", config_.max_bytes);
+    return fmt::format("it is too large: {} bytes, and its topic's max.message.bytes {} ({})", bytes_in_kafka(entry),
+                       limit, refusal);
 }
 
 void TopicLimits::note_too_large(const Entry& entry, Cutoff submitted_at, Cutoff now) {

@@ -47,6 +47,9 @@ public:
     /// Whether the entry breaks a rule of the configuration, however old that configuration is.
     [[nodiscard]] bool violates_config(const Entry& entry) const { return config_violation(entry).has_value(); }
 
+    /// The reason for an entry that was refused for its size, in the words `refusal`.
+    [[nodiscard]] std::string explain_too_large(const Entry& entry, std::string_view refusal) const;
+
     /// The broker refused the entry, in a batch of its own, for its size.
     void note_too_large(const Entry& entry, Cutoff submitted_at, Cutoff now);
     /// The broker refused the entry as invalid.

@@ -1,5 +1,6 @@
-add_executable(outboxctl config_check.cpp daemon.cpp main.cpp messages.cpp migrate.cpp output.cpp probe_server.cpp
-                         retention.cpp routes.cpp setup.cpp status.cpp ${CMAKE_CURRENT_BINARY_DIR}/components.cpp)
+add_executable(outboxctl configuration.cpp daemon.cpp dead.cpp filters.cpp history.cpp main.cpp messages.cpp
+                         migrate.cpp output.cpp probe_server.cpp retention.cpp routes.cpp scheduled.cpp setup.cpp
+                         status.cpp ${CMAKE_CURRENT_BINARY_DIR}/components.cpp)
 target_include_directories(outboxctl PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(outboxctl PRIVATE outbox::config CLI11::CLI11 httplib::httplib)
 outbox_set_warnings(outboxctl)

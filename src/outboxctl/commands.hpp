@@ -19,15 +19,23 @@ enum class Exit : std::uint8_t {
     not_found = 4,
 };
 
+inline Exit exit_for(const std::exception& error) {
+    return dynamic_cast<const ConfigError*>(&error) != nullptr ? Exit::usage_error : Exit::failed;
+}
+
 /// The command line. Each command reads only the fields of its own flags.
 struct Arguments {
     std::string config;
     std::string schema;
     bool json = false;
 
-    std::optional<std::string> route, id, topic, key, reason, name, since, until;
+    std::optional<std::string> route, id, topic, key, reason, name, since, until, state;
+    /// The operator's note for the history.
+    std::string why;
+    bool expired = false;
     std::size_t limit = 100;
     bool all = false;
+    bool unrouted = false;
     bool dry_run = false;
     bool force = false;
     bool watch = false;
@@ -45,8 +53,9 @@ struct Arguments {
 // migrate.cpp
 Exit migrate(const Arguments& arguments);
 
-// config_check.cpp
+// configuration.cpp
 Exit check_config(const Arguments& arguments);
+Exit show_config(const Arguments& arguments);
 
 // daemon.cpp
 Exit relay(const Arguments& arguments);
@@ -68,11 +77,23 @@ Exit remove_route(const Arguments& arguments);
 // messages.cpp
 Exit show(const Arguments& arguments);
 Exit tail(const Arguments& arguments);
+Exit search(const Arguments& arguments);
+Exit list_held(const Arguments& arguments);
+Exit show_held(const Arguments& arguments);
+Exit erase(const Arguments& arguments);
+
+// dead.cpp
 Exit list_dead(const Arguments& arguments);
+Exit list_dead_reasons(const Arguments& arguments);
 Exit show_dead(const Arguments& arguments);
 Exit replay_dead(const Arguments& arguments);
 Exit discard_dead(const Arguments& arguments);
+
+// scheduled.cpp
 Exit list_scheduled(const Arguments& arguments);
 Exit cancel_scheduled(const Arguments& arguments);
+
+// history.cpp
+Exit list_history(const Arguments& arguments);
 
 }  // namespace outbox::tool

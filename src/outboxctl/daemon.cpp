@@ -42,25 +42,17 @@ void start(Outbox& box, bool wait_for_store, Logger& logger, Signal& stopping) {
     }
 }
 
-ProbeServer::Answer probe(const Outbox& box, bool stopping) {
+/// An outage after the start fails no probe, since no other pod would do better.
+ProbeServer::Answer probe(const Outbox& box, ProbeServer::Probe kind, bool stopping) {
     if (stopping || box.is_wedged()) return {.status = 503, .text = stopping ? "stopping\n" : "wedged\n"};
+    if (kind == ProbeServer::Probe::ready && !box.is_running()) return {.status = 503, .text = "starting\n"};
     const auto health = box.health();
     std::string text = fmt::format("{}\n", to_string(health.status));
     for (const auto& reason : health.reasons) text += reason + '\n';
     return {.text = text};
 }
 
-}  // namespace
-
-Exit relay(const Arguments& arguments) {
-    // The signals are blocked before any thread starts, so that only the thread in `sigwait` receives them.
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-
-    auto configuration = configure(arguments, {});
+void run_relay(const Arguments& arguments, config::Configuration& configuration, const sigset_t& signals) {
     const auto listen = configuration.http_listen.value_or(arguments.config.empty() ? "off" : "127.0.0.1:9464");
     const auto metrics = listen != "off" ? record_metrics(configuration.options) : nullptr;
     const auto box = configuration.make_outbox();
@@ -69,7 +61,7 @@ Exit relay(const Arguments& arguments) {
     std::atomic<bool> signalled = false;
     std::optional<ProbeServer> probes;
     if (listen != "off") {
-        probes.emplace(listen, [&] { return metrics(*box); }, [&] { return probe(*box, signalled); });
+        probes.emplace(listen, [&] { return metrics(*box); }, [&](auto kind) { return probe(*box, kind, signalled); });
         logger.info("metrics and probes are at " + probes->address());
     }
     Signal stopping;
@@ -90,6 +82,28 @@ Exit relay(const Arguments& arguments) {
         }
     }
     if (!stopped.get()) throw Error{"did not stop in time; what was in flight will be sent again"};
+}
+
+}  // namespace
+
+Exit relay(const Arguments& arguments) {
+    // The signals are blocked before any thread starts, so that only the thread in `sigwait` receives them.
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+    config::Parts parts;
+    if (arguments.json) parts.environment[config::variable_name("log_format")] = "json";
+    auto configuration = configure(arguments, std::move(parts));
+    try {
+        run_relay(arguments, configuration, signals);
+    } catch (const std::exception& error) {
+        if (configuration.values().at("log_format").value != "json") throw;
+        configuration.options.logger->critical(util::printable(error.what(), 4000));
+        return exit_for(error);
+    }
     return Exit::done;
 }
 

@@ -1,119 +1,107 @@
-// The commands that show and change messages: dead, scheduled or in the log.
+// The commands that find messages wherever they are, and erase them.
 
-#include "output.hpp"
+#include "filters.hpp"
 #include "setup.hpp"
 #include "times.hpp"
 
-#include <outbox/admin/dead_letters.hpp>
-#include <outbox/admin/scheduled.hpp>
-#include <outbox/admin/whereabouts.hpp>
+#include <outbox/admin/erasure.hpp>
+#include <outbox/admin/history.hpp>
 #include <outbox/tail.hpp>
-
-#include <iostream>
 
 namespace outbox::tool {
 namespace {
 
-std::optional<Uuid> id_of(const Arguments& arguments) {
-    try {
-        return arguments.id ? std::optional{Uuid::parse(*arguments.id)} : std::nullopt;
-    } catch (const FormatError& error) {
-        throw ConfigError{error.what()};
+MessageFilter message_filter(const Arguments& arguments, OutboxBackend& store) {
+    return {.topic = arguments.topic,
+            .key = arguments.key,
+            .since = parse_time(arguments.since, store, "--since"),
+            .unrouted = arguments.unrouted};
+}
+
+std::string explain(const HistoryRecord& record) {
+    return util::cat(to_string(record.action), " at ", to_text(record.at),
+                     record.action == Action::expired ? "" : " by " + record.author.name,
+                     record.author.note.empty() ? "" : " (" + record.author.note + ")",
+                     record.reason.empty() ? "" : ": ", record.reason);
+}
+
+std::string reason_of(const RouteState& state) {
+    if (state.record) return explain(*state.record);
+    return state.waits_for.empty() ? state.held.reason : state.waits_for;
+}
+
+Json row_of(const RouteState& state) {
+    return {{"route", state.route},
+            {"state", to_string(state.state)},
+            {"attempts", state.held.attempts},
+            {"first_failed_at", json_of(state.held.first_failed_at)},
+            {"last_failed_at", json_of(state.held.last_failed_at)},
+            {"due_at", json_of(state.held.due_at)},
+            {"reason", reason_of(state)}};
+}
+
+/// Poison is dead to its group, whatever the route that delivered it says.
+void add_poison(std::optional<Whereabouts>& found, const Uuid& id, Inspected& inspected) {
+    for (const auto& poison : inspected.configuration.poison_stores()) {
+        std::set<std::string> groups;
+        try {
+            for (const auto& group : poison->list_groups({})) groups.insert(util::printable(group.route()));
+        } catch (const StoreError& error) {
+            Output::warn(util::cat("the streams cannot be checked for poison: ", error.what()));
+        }
+        for (const auto& group : groups) {
+            for (const auto& letter : inspected.dead.list({.route = group, .id = id})) {
+                if (!found) found = {.id = id, .message = letter.message, .enqueued_at = letter.enqueued_at};
+                found->routes.push_back(
+                    {group,
+                     MessageState::dead,
+                     {.attempts = letter.attempts, .reason = letter.reason, .last_failed_at = letter.died_at}});
+            }
+        }
     }
 }
 
-DeadFilter dead_filter(const Arguments& arguments, OutboxBackend& store) {
-    return {.route = arguments.route,
-            .id = id_of(arguments),
-            .topic = arguments.topic,
-            .key = arguments.key,
-            .reason = arguments.reason,
-            .died_after = parse_time(arguments.since, store, "--since"),
-            .died_before = parse_time(arguments.until, store, "--until")};
-}
-
-ScheduledFilter scheduled_filter(const Arguments& arguments, OutboxBackend& store) {
-    return {.id = id_of(arguments),
-            .topic = arguments.topic,
-            .key = arguments.key,
-            .name = arguments.name,
-            .due_before = parse_time(arguments.until, store, "--until", Direction::future)};
-}
-
-Json describe(const Uuid& id, const Message& message) {
-    auto headers = Json::array();
-    for (const auto& [name, value] : message.headers)
-        headers.push_back({{"name", json_of(name)}, {"value", json_of(value)}});
-    return {{"id", id.text()},
-            {"topic", message.topic},
-            {"key", json_of(message.key)},
-            {"headers", headers},
-            {"payload", json_of(message.payload)}};
-}
-
-Exit not_found(std::string_view what) {
-    std::cerr << "outboxctl: " << what << '\n';
-    return Exit::not_found;
-}
-
-/// The caller reads one row more than the limit, which shows whether the list is complete.
-Exit print_list(const Arguments& arguments, Json rows, std::string_view if_empty) {
-    const bool more = rows.size() > arguments.limit;
-    if (more) rows.erase(rows.size() - 1);
-    Output{arguments}.table(rows, if_empty);
-    if (more) std::cerr << "there are more: narrow the filter, or raise --limit\n";
+Exit print_message(const Arguments& arguments, const Whereabouts& found) {
+    auto report = found.purged ? Json{{"id", found.id.text()}, {"topic", found.message.topic}, {"purged", true}}
+                               : describe(found.id, found.message);
+    if (found.enqueued_at) report["enqueued_at"] = json_of(found.enqueued_at);
+    if (found.due_at) report["due_at"] = json_of(found.due_at);
+    if (found.expires_at) report["expires_at"] = json_of(found.expires_at);
+    auto& rows = report["routes"] = Json::array();
+    for (const auto& state : found.routes) rows.push_back(row_of(state));
+    if (!found.received_from.empty()) report["received_from"] = found.received_from;
+    const Output output{arguments};
+    output.record(report);
+    if (found.routes.empty() && !found.due_at) output.remark("no route takes it");
     return Exit::done;
-}
-
-/// Runs `act`, or only `count` for a dry run. Refuses to act on every message unless `--all` is given.
-Exit change_messages(const Arguments& arguments, const std::string& verb, const std::function<std::size_t()>& count,
-                     const std::function<std::size_t()>& act) {
-    const bool filtered = arguments.route || arguments.id || arguments.topic || arguments.key || arguments.reason ||
-                          arguments.name || arguments.since || arguments.until;
-    util::require(filtered || arguments.all || arguments.dry_run,
-                  "this would apply to every message:", "give an id, a filter or --all");
-    const auto total = arguments.dry_run ? count() : act();
-    Output{arguments}.outcome(util::cat(total, arguments.dry_run ? " would be " : " ", verb),
-                              {{verb, total}, {"dry_run", arguments.dry_run}});
-    return total == 0 && arguments.id ? Exit::not_found : Exit::done;
 }
 
 }  // namespace
 
 Exit show(const Arguments& arguments) {
     const auto id = id_of(arguments).value();
-    const auto found = find_message(*open_store(arguments), id);
-    if (!found) return not_found("no such message: it never committed, was cancelled, or was delivered and purged");
-    auto report = describe(found->id, found->message);
-    report[found->due_at ? "due_at" : "enqueued_at"] = json_of(found->due_at ? found->due_at : found->enqueued_at);
-    auto& rows = report["routes"] = Json::array();
-    for (const auto& [route, state, held] : found->routes) {
-        rows.push_back({{"route", route},
-                        {"state", to_string(state)},
-                        {"attempts", held.attempts},
-                        {"first_failed_at", json_of(held.first_failed_at)},
-                        {"last_failed_at", json_of(held.last_failed_at)},
-                        {"due_at", json_of(held.due_at)},
-                        {"reason", held.reason}});
-    }
-    const Output output{arguments};
-    if (!found->received_from.empty()) report["received_from"] = found->received_from;
-    output.record(report);
-    if (found->routes.empty() && !found->due_at) output.remark("no route takes it");
-    return Exit::done;
+    Inspected inspected{arguments};
+    auto found = find_message(*inspected.store, id, {}, ProgressLine{"searched"});
+    add_poison(found, id, inspected);
+    if (found) return print_message(arguments, *found);
+    const auto last = History{inspected.store}.list({.id = id}, 1);
+    if (!last.empty() && id != Uuid{}) return not_found("no such message any more: it was " + explain(last.front()));
+    return not_found("no such message: it never committed, was cancelled or erased, or was delivered and purged");
 }
 
 Exit tail(const Arguments& arguments) {
     Tail log{open_store(arguments), arguments.back};
     const Output output{arguments};
+    const auto is_wanted = [&](const Entry& entry) {
+        const bool by_stored_topic = arguments.topic && matches(*arguments.topic, entry.topic);
+        return detail::has_topic_and_key(entry, by_stored_topic ? std::nullopt : arguments.topic, arguments.key);
+    };
     for (auto left = arguments.count.value_or(SIZE_MAX); left > 0;) {
         const auto page = log.next();
         for (const auto& entry : page.entries) {
-            if (left == 0 || !matches(arguments.topic.value_or(std::string{entry.topic}), entry.topic) ||
-                (arguments.key && entry.key != *arguments.key))
-                continue;
+            if (left == 0 || !is_wanted(entry)) continue;
             Json line{{"enqueued_at", to_text(entry.enqueued_at)}};
-            line.update(describe(entry.id, entry.salvage()));
+            line.update(describe(entry.id, spi::as_produced(entry).salvage()));
             output.line(line);
             --left;
         }
@@ -122,77 +110,71 @@ Exit tail(const Arguments& arguments) {
     return Exit::done;
 }
 
-Exit list_dead(const Arguments& arguments) {
+Exit search(const Arguments& arguments) {
     const auto store = open_store(arguments);
+    const auto found =
+        search_messages(*store, message_filter(arguments, *store), arguments.limit + 1, ProgressLine{"searched"});
     auto rows = Json::array();
-    for (const auto& letter : DeadLetters{store}.list(dead_filter(arguments, *store), arguments.limit + 1)) {
-        rows.push_back({{"id", letter.id.text()},
-                        {"route", letter.route},
-                        {"topic", letter.message.topic},
-                        {"key", json_of(letter.message.key)},
-                        {"attempts", letter.attempts},
-                        {"died_at", to_text(letter.died_at)},
-                        {"reason", letter.reason}});
+    for (const auto& one : found) {
+        std::vector<std::string> states;
+        states.reserve(one.routes.size() + 1);
+        for (const auto& state : one.routes) states.push_back(util::cat(state.route, ":", to_string(state.state)));
+        if (states.empty()) states.emplace_back(one.due_at ? "scheduled" : "unrouted");
+        rows.push_back({{"id", one.id.text()},
+                        {"topic", one.message.topic},
+                        {"key", json_of(one.message.key)},
+                        {"time", json_of(one.due_at ? one.due_at : one.enqueued_at)},
+                        {"states", states}});
     }
-    return print_list(arguments, std::move(rows), "no dead message matches");
+    return print_list(arguments, std::move(rows), "no message matches");
 }
 
-Exit show_dead(const Arguments& arguments) {
+Exit list_held(const Arguments& arguments) {
     const auto store = open_store(arguments);
-    const auto letters = DeadLetters{store}.list(dead_filter(arguments, *store));
-    if (letters.empty()) return not_found("no such dead message");
-    auto report = describe(letters.front().id, letters.front().message);
-    report["enqueued_at"] = to_text(letters.front().enqueued_at);
-    for (const auto& letter : letters) {
-        report["routes"].push_back({{"route", letter.route},
-                                    {"attempts", letter.attempts},
-                                    {"first_failed_at", to_text(letter.first_failed_at)},
-                                    {"died_at", to_text(letter.died_at)},
-                                    {"reason", letter.reason}});
+    HeldFilter filter{.route = arguments.route, .id = id_of(arguments), .message = message_filter(arguments, *store)};
+    for (const auto state : {MessageState::retrying, MessageState::waiting, MessageState::dead}) {
+        if (arguments.state == to_string(state)) filter.state = state;
     }
-    Output{arguments}.record(report);
+    auto rows = Json::array();
+    for (const auto& one : outbox::list_held(*store, filter, arguments.limit + 1)) {
+        const auto& state = one.routes.front();
+        rows.push_back({{"id", one.id.text()},
+                        {"route", state.route},
+                        {"topic", one.message.topic},
+                        {"key", json_of(one.message.key)},
+                        {"state", to_string(state.state)},
+                        {"attempts", state.held.attempts},
+                        {"enqueued_at", json_of(one.enqueued_at)},
+                        {"reason", reason_of(state)}});
+    }
+    return print_list(arguments, std::move(rows), "no held message matches");
+}
+
+Exit show_held(const Arguments& arguments) {
+    auto found = find_message(*open_store(arguments), id_of(arguments).value(), {}, ProgressLine{"searched"});
+    if (found) {
+        std::erase_if(found->routes, [](const RouteState& one) {
+            return one.state != MessageState::retrying && one.state != MessageState::waiting &&
+                   one.state != MessageState::dead;
+        });
+    }
+    return found && !found->routes.empty() ? print_message(arguments, *found) : not_found("no such held message");
+}
+
+Exit erase(const Arguments& arguments) {
+    util::require(arguments.key || arguments.all || arguments.unrouted,
+                  "this would erase the messages of every key:", "give --key, --unrouted or --all");
+    const auto store = open_store(arguments);
+    const auto filter = message_filter(arguments, *store);
+    Eraser eraser{store, author_of(arguments)};
+    const auto [finished, undelivered] = arguments.dry_run
+                                             ? eraser.count(filter, ProgressLine{"searched"})
+                                             : eraser.erase(filter, Force{arguments.force}, ProgressLine{"searched"});
+    Output{arguments}.outcome(
+        util::cat(finished + undelivered, arguments.dry_run ? " would be" : "", " erased, ", undelivered,
+                  " of them undelivered"),
+        {{"erased", finished + undelivered}, {"undelivered", undelivered}, {"dry_run", arguments.dry_run}});
     return Exit::done;
-}
-
-Exit replay_dead(const Arguments& arguments) {
-    const auto store = open_store(arguments);
-    const auto filter = dead_filter(arguments, *store);
-    DeadLetters dead{store};
-    return change_messages(
-        arguments, "replayed", [&] { return dead.count(filter); },
-        [&] { return dead.replay(filter, Force{arguments.force}, Output::progress()); });
-}
-
-Exit discard_dead(const Arguments& arguments) {
-    const auto store = open_store(arguments);
-    const auto filter = dead_filter(arguments, *store);
-    DeadLetters dead{store};
-    return change_messages(
-        arguments, "discarded", [&] { return dead.count(filter); },
-        [&] { return dead.discard(filter, Output::progress()); });
-}
-
-Exit list_scheduled(const Arguments& arguments) {
-    const auto store = open_store(arguments);
-    auto rows = Json::array();
-    for (const auto& [id, due_at, message, name] :
-         ScheduledMessages{store}.list(scheduled_filter(arguments, *store), arguments.limit + 1)) {
-        rows.push_back({{"id", id.text()},
-                        {"due_at", to_text(due_at)},
-                        {"name", name.empty() ? Json() : Json(name)},
-                        {"topic", message.topic},
-                        {"key", json_of(message.key)}});
-    }
-    return print_list(arguments, std::move(rows), "no scheduled message matches");
-}
-
-Exit cancel_scheduled(const Arguments& arguments) {
-    const auto store = open_store(arguments);
-    const auto filter = scheduled_filter(arguments, *store);
-    ScheduledMessages scheduled{store};
-    return change_messages(
-        arguments, "cancelled", [&] { return scheduled.count(filter); },
-        [&] { return scheduled.cancel(filter, Output::progress()); });
 }
 
 }  // namespace outbox::tool

@@ -1,5 +1,10 @@
 #include "output.hpp"
 
+#include "keys.hpp"
+
+#include <spdlog/fmt/fmt.h>
+#include <unistd.h>
+
 #include <iostream>
 
 namespace outbox::tool {
@@ -9,7 +14,12 @@ void write(const std::string& line) {
     if (!(std::cout << line << '\n' << std::flush)) throw Error{"could not write the output"};
 }
 
-void write_json(const Json& value) { write(value.dump(-1, ' ', true, Json::error_handler_t::replace)); }
+/// JSON itself escapes only some control characters, unless it escapes all that is not ASCII.
+void write_json(const Json& value) {
+    const auto dump = [&](bool ascii) { return value.dump(-1, ' ', ascii, Json::error_handler_t::replace); };
+    const auto text = dump(false);
+    write(util::printable(text, SIZE_MAX) == text ? text : dump(true));
+}
 
 std::string text_of(const Json& value, std::size_t limit) {
     if (value.is_null() || (value.is_array() && value.empty())) return "-";
@@ -25,13 +35,30 @@ std::string text_of(const Json& value, std::size_t limit) {
     return util::join(parts, value.is_array() ? "," : "=");
 }
 
+/// A key is printed whole, so that it can be given to `--key`.
+std::string cell_of(const std::string& name, const Json& value, std::size_t limit) {
+    const bool is_empty = value.is_null() || (value.is_string() && value.get_ref<const std::string&>().empty());
+    if (name != "key" || is_empty) return text_of(value, limit);
+    if (value.is_string()) return key_to_text(value.get_ref<const std::string&>());
+    std::string escaped;
+    const auto& hex = value["hex"].get_ref<const std::string&>();
+    for (std::size_t at = 0; at < hex.size(); at += 2) escaped += "\\x" + hex.substr(at, 2);
+    return key_to_text(key_from_text(escaped));
+}
+
+/// In the columns of a terminal, where some characters take two.
+std::size_t width_of(const std::string& text) {
+    const auto wide = 2 * text.size();
+    return wide - (fmt::formatted_size("{:<{}}", text, wide) - text.size());
+}
+
 void write_aligned(const std::vector<std::vector<std::string>>& lines) {
     std::vector<std::size_t> widths(lines.front().size());
     for (const auto& cells : lines) {
-        for (std::size_t i = 0; i < cells.size(); ++i) widths[i] = std::max(widths[i], cells[i].size());
+        for (std::size_t i = 0; i < cells.size(); ++i) widths[i] = std::max(widths[i], width_of(cells[i]));
     }
     for (auto cells : lines) {
-        for (std::size_t i = 0; i + 1 < cells.size(); ++i) cells[i].resize(widths[i], ' ');
+        for (std::size_t i = 0; i + 1 < cells.size(); ++i) cells[i].append(widths[i] - width_of(cells[i]), ' ');
         write(util::join(cells, "  "));
     }
 }
@@ -66,7 +93,8 @@ void Output::table(const Json& rows, std::string_view if_empty) const {
     }
     for (const auto& row : rows) {
         auto& cells = lines.emplace_back();
-        for (const auto& value : row) cells.push_back(text_of(value, cells.size() + 1 == row.size() ? 1000 : 64));
+        for (const auto& [name, value] : row.items())
+            cells.push_back(cell_of(name, value, cells.size() + 1 == row.size() ? 2000 : 250));
     }
     write_aligned(lines);
 }
@@ -75,7 +103,7 @@ void Output::record(const Json& object) const {
     if (json_) return write_json(object);
     std::vector<std::vector<std::string>> lines;
     for (const auto& [name, value] : object.items()) {
-        if (name != "routes") lines.push_back({name, text_of(value, SIZE_MAX)});
+        if (name != "routes") lines.push_back({name, cell_of(name, value, SIZE_MAX)});
     }
     write_aligned(lines);
     if (!object.contains("routes") || object["routes"].empty()) return;
@@ -86,7 +114,7 @@ void Output::record(const Json& object) const {
 void Output::line(const Json& object) const {
     if (json_) return write_json(object);
     std::vector<std::string> cells;
-    for (const auto& value : object) cells.push_back(text_of(value, 200));
+    for (const auto& [name, value] : object.items()) cells.push_back(cell_of(name, value, 200));
     write_aligned({cells});
 }
 
@@ -96,12 +124,32 @@ void Output::remark(std::string_view text) const {
     if (!json_) write(util::printable(text, 4000));
 }
 
-std::function<void(std::size_t)> Output::progress() {
-    return [last = std::chrono::steady_clock::now()](std::size_t count) mutable {
-        if (std::chrono::steady_clock::now() < last + std::chrono::seconds{1}) return;
-        last = std::chrono::steady_clock::now();
-        std::cerr << count << " so far\n";
-    };
+void Output::warn(std::string_view text) { std::cerr << "outboxctl: " << util::printable(text, 4000) << '\n'; }
+
+struct ProgressLine::State {
+    explicit State(std::string what) : verb{std::move(what)} {}
+    State(const State&) = delete;
+    State& operator=(const State&) = delete;
+
+    ~State() {
+        if (shown) std::cerr << "\r\x1b[K" << std::flush;
+    }
+
+    std::string verb;
+    bool on_terminal = isatty(STDERR_FILENO) != 0;
+    bool shown = false;
+    Cutoff last = std::chrono::steady_clock::now();
+};
+
+ProgressLine::ProgressLine(std::string verb) : state_{std::make_shared<State>(std::move(verb))} {}
+
+void ProgressLine::operator()(std::size_t count) const {
+    auto& [verb, on_terminal, shown, last] = *state_;
+    const auto now = std::chrono::steady_clock::now();
+    if (now < last + std::chrono::milliseconds{on_terminal ? 100 : 1000}) return;
+    last = now;
+    shown = on_terminal;
+    std::cerr << util::cat(on_terminal ? "\r" : "", count, " ", verb, " so far", on_terminal ? "" : "\n") << std::flush;
 }
 
 }  // namespace outbox::tool

@@ -25,7 +25,7 @@ std::pair<std::string, int> parse_address(const std::string& address) {
 
 void check_address(const std::string& address) {
     const ProbeServer trial{fmt::format("[{}]:0", parse_address(address).first), [] { return ProbeServer::Answer{}; },
-                            [] { return ProbeServer::Answer{}; }};
+                            [](auto) { return ProbeServer::Answer{}; }};
 }
 
 struct ProbeServer::Parts {
@@ -34,7 +34,7 @@ struct ProbeServer::Parts {
 };
 
 ProbeServer::ProbeServer(const std::string& address, const std::function<Answer()>& metrics,
-                         const std::function<Answer()>& probe)
+                         const std::function<Answer(Probe)>& probe)
     : parts_{std::make_unique<Parts>()} {
     auto& server = parts_->server;
     server.Get("/metrics", [metrics](const auto&, httplib::Response& response) {
@@ -42,12 +42,13 @@ ProbeServer::ProbeServer(const std::string& address, const std::function<Answer(
         response.status = status;
         response.set_content(text, "text/plain; version=0.0.4; charset=utf-8");
     });
-    for (const auto* path : {"/healthz", "/readyz"}) {
-        server.Get(path, [probe](const auto&, httplib::Response& response) {
-            const auto [status, text] = probe();
-            response.status = status;
-            response.set_content(text, "text/plain");
-        });
+    for (const auto kind : {Probe::alive, Probe::ready}) {
+        server.Get(kind == Probe::alive ? "/healthz" : "/readyz",
+                   [probe, kind](const auto&, httplib::Response& response) {
+                       const auto [status, text] = probe(kind);
+                       response.status = status;
+                       response.set_content(text, "text/plain");
+                   });
     }
     // The library's default, SO_REUSEPORT, would let a second relay share the port without an error.
     server.set_socket_options([](auto socket) {

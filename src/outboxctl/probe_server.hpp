@@ -14,9 +14,11 @@ public:
         std::string text{};
     };
 
+    enum class Probe : bool { alive, ready };
+
     /// `address` is `host:port`. The port 0 means any free port. Throws `ConfigError`.
     ProbeServer(const std::string& address, const std::function<Answer()>& metrics,
-                const std::function<Answer()>& probe);
+                const std::function<Answer(Probe)>& probe);
     ProbeServer(const ProbeServer&) = delete;
     ProbeServer& operator=(const ProbeServer&) = delete;
     ~ProbeServer();

@@ -21,22 +21,10 @@ std::optional<Duration> parse_retention(const std::string& text, std::string_vie
     return time;
 }
 
-/// Uses the largest unit that gives a whole number.
-std::string duration_text(Duration time) {
-    using namespace std::chrono_literals;
-    constexpr std::array<std::pair<Duration, const char*>, 5> units{
-        {{24h, "d"}, {1h, "h"}, {1min, "m"}, {1s, "s"}, {1ms, "ms"}}};
-    if (time == 0s) return "0s";
-    for (const auto& [unit, name] : units) {
-        if (time % unit == 0s) return util::cat(time / unit, name);
-    }
-    return fmt::format("{}us", time.count());
-}
-
 Json retention_row(std::string_view name, std::optional<Duration> time) {
     if (time == forever) return {{"of", name}, {"stored", "forever"}, {"seconds", Json()}};
     return {{"of", name},
-            {"stored", time ? Json(duration_text(*time)) : Json()},
+            {"stored", time ? Json(config::format_duration(*time)) : Json()},
             {"seconds", time ? Json(seconds(*time)) : Json()}};
 }
 

@@ -49,17 +49,25 @@ Exit rewind_route(const Arguments& arguments) {
     const auto store = open_store(arguments);
     const auto from = arguments.since == "oldest" ? Timestamp{} : parse_time(arguments.since, *store, "--to").value();
     const auto& route = arguments.route.value();
-    const auto [only_from] = Routes{store}.rewind(route, from, Force{arguments.force});
-    if (!only_from) return report_route(arguments, "rewound");
-    Output{arguments}.outcome(
-        fmt::format("route {} is rewound, but only to {}: any messages before that have been purged", route,
-                    to_text(*only_from)),
-        {{"route", route}, {"rewound", true}, {"only_from", json_of(only_from)}});
+    Routes routes{store, author_of(arguments)};
+    const auto [only_from, messages, estimated] = arguments.dry_run
+                                                      ? routes.preview_rewind(route, from, Force{arguments.force})
+                                                      : routes.rewind(route, from, Force{arguments.force});
+    auto text = fmt::format("route {} {} rewound", route, arguments.dry_run ? "would be" : "is");
+    if (only_from)
+        text += fmt::format(", but only to {}, as any messages before that have been purged", to_text(*only_from));
+    Output{arguments}.outcome(fmt::format("{}: {}{} to send again", text, estimated ? "about " : "", messages),
+                              {{"route", route},
+                               {"rewound", !arguments.dry_run},
+                               {"only_from", json_of(only_from)},
+                               {"messages", messages},
+                               {"estimated", estimated},
+                               {"dry_run", arguments.dry_run}});
     return Exit::done;
 }
 
 Exit remove_route(const Arguments& arguments) {
-    Routes{open_store(arguments)}.remove(arguments.route.value(), Force{arguments.force});
+    Routes{open_store(arguments), author_of(arguments)}.remove(arguments.route.value(), Force{arguments.force});
     return report_route(arguments, "removed");
 }
 

@@ -4,6 +4,11 @@
 
 #include <outbox/config/defaults.hpp>
 
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+
 namespace outbox::tool {
 
 config::Configuration configure(const Arguments& arguments, config::Parts parts) {
@@ -30,6 +35,19 @@ std::shared_ptr<OutboxBackend> open_store(const Arguments& arguments) {
     auto store = configure_to_inspect(arguments).backend();
     store->prepare({});
     return store;
+}
+
+Author author_of(const Arguments& arguments) {
+    std::array<char, 65> host{};
+    gethostname(host.data(), host.size() - 1);
+    const auto* user = getpwuid(getuid());
+    return {.name = util::cat(user != nullptr ? user->pw_name : std::to_string(getuid()), "@", host.data()),
+            .note = util::printable(arguments.why)};
+}
+
+Inspected::Inspected(const Arguments& arguments)
+    : configuration{configure_to_inspect(arguments)}, dead{store, author_of(arguments), configuration.poison_stores()} {
+    store->prepare({});
 }
 
 }  // namespace outbox::tool

@@ -1,3 +1,4 @@
+#include "census.hpp"
 #include "database.hpp"
 #include "embedded_sql.hpp"
 #include "gap_sampler.hpp"
@@ -82,7 +83,8 @@ bool PostgresBackend::amend(const Catalog& seen, std::span<const Amendment> amen
         {seen.revision, seen.timeline, Value::array(amendments, &Amendment::reader),
          Value::array(amendments, [](auto& one) { return one.paused ? 1 : 0; }),
          Value::array(amendments, [&](auto& one) { return cursor(one).high_water; }),
-         Value::array(amendments, [&](auto& one) { return Bytes{spi::encode_ranges(cursor(one).open)}; })},
+         Value::array(amendments, [&](auto& one) { return Bytes{spi::encode_ranges(cursor(one).open)}; }),
+         Value::array(amendments, [](auto& one) { return one.restart ? 1 : 0; })},
         stop);
 }
 
@@ -97,11 +99,11 @@ bool PostgresBackend::set_retentions(const Catalog& seen, const Retentions& rete
 
 std::vector<Lease> PostgresBackend::renew_leases(const Claim& claim, const Stop& stop) {
     return parts_
-        ->run_for_heartbeat(
-            "SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4, $5, $6)",
-            {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for), Value::array(claim.hold),
-             Value::array(claim.troubles | std::views::keys), Value::array(claim.troubles | std::views::values)},
-            stop)
+        ->run_for_heartbeat("SELECT * FROM @schema@.heartbeat($1, $2 * interval '1 microsecond', $3, $4, $5, $6)",
+                            {claim.owner, claim.ttl.count(), Value::array(claim.candidate_for),
+                             Value::array(claim.hold), Value::array(claim.troubles | std::views::keys),
+                             Value::array(claim.troubles, [&](auto& one) { return parts_->storable(one.second); })},
+                            stop)
         .map(postgres::lease_of);
 }
 
@@ -121,7 +123,8 @@ bool PostgresBackend::commit(const Fence& fence, const Change& change, const Sto
          Bytes{spi::encode_ranges(cursor.open)}, Bytes{spi::encode_parked(parked)}, Bytes{intent},
          Value::array(change.hold, &Hold::position), Value::array(change.hold, &Hold::lane),
          Value::array(change.hold, &Hold::next_lane), Value::array(change.hold, &Hold::attempts),
-         Value::array(change.hold, delay), Value::array(change.hold, &Hold::reason),
+         Value::array(change.hold, delay),
+         Value::array(change.hold, [&](auto& one) { return parts_->storable(one.reason); }),
          Value::array(change.release, &Release::position), Value::array(change.release, &Release::lane)},
         stop);
     return rows.only().flag();
@@ -171,11 +174,15 @@ HeldPage PostgresBackend::read_held(ReaderId reader, std::optional<Release> afte
                         budget);
 }
 
-std::size_t PostgresBackend::resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+std::size_t PostgresBackend::resolve(ReaderId reader, std::span<const Resolution> messages, Remedy remedy,
                                      const Stop& stop) {
-    const auto rows = parts_->run("SELECT @schema@.resolve_dead($1, $2, $3)",
-                                  {reader, Value::array(positions), remedy == Remedy::replay}, stop);
-    return rows.only().number<std::size_t>();
+    const auto values =
+        postgres::with_records({reader, std::string{to_string(remedy)}, Value::array(messages, &Resolution::lane),
+                                Value::array(messages, &Resolution::position)},
+                               messages, &Resolution::record);
+    return parts_->run("SELECT @schema@.resolve_held($1, $2, $3, $4, $5, $6, $7, $8)", values, stop)
+        .only()
+        .number<std::size_t>();
 }
 
 Promotion PostgresBackend::promote(const Budget& budget, const Stop& stop) {
@@ -201,11 +208,34 @@ Page PostgresBackend::read_scheduled(const ScheduledQuery& query, const Budget& 
     return page;
 }
 
-std::size_t PostgresBackend::unschedule(std::span<const Uuid> ids, const Stop& stop) {
+std::size_t PostgresBackend::unschedule(std::span<const HistoryRecord> records, const Stop& stop) {
+    return parts_->run(sql::unschedule, postgres::with_records({}, records), stop).only().number<std::size_t>();
+}
+
+void PostgresBackend::record(std::span<const HistoryRecord> records, const Stop& stop) {
+    parts_->run(sql::record, postgres::with_records({}, records), stop);
+}
+
+std::vector<HistoryRecord> PostgresBackend::read_history(const HistoryQuery& query, const Stop& stop) {
+    const auto before = query.before.value_or(HistoryRecord{.at = Timestamp{std::chrono::years{250}}});
+    const auto rows =
+        query.id
+            ? parts_->run("SELECT at, id, record FROM @schema@.history WHERE id = $1::uuid ORDER BY at DESC LIMIT $2",
+                          {query.id->text(), query.limit}, stop)
+            : parts_->run(sql::history_page,
+                          {query.part == HistoryPart::expiries, before.at.time_since_epoch().count(), before.id.text(),
+                           Bytes{before.route}, query.limit},
+                          stop);
+    return rows.map(postgres::history_record_of);
+}
+
+std::size_t PostgresBackend::expire_history(HistoryPart part, Timestamp before, std::size_t limit, const Stop& stop) {
     return parts_
-        ->run("DELETE FROM @schema@.scheduled WHERE id = ANY ($1::uuid[])", {Value::array(ids, &Uuid::text)}, stop)
+        ->run(sql::expire_history, {part == HistoryPart::expiries, before.time_since_epoch().count(), limit}, stop)
         .affected();
 }
+
+Census PostgresBackend::take_census(const Stop& stop) { return postgres::take_census(*parts_, stop); }
 
 Bookmarks PostgresBackend::read_bookmarks(const std::string& source, const Stop& stop) {
     const auto all =

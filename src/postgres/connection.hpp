@@ -65,6 +65,11 @@ public:
 
     /// Whether a pooler stands between us and the server.
     [[nodiscard]] bool pooled() const { return pooled_; }
+    /// Whether a text column takes any UTF-8.
+    [[nodiscard]] bool stores_unicode() const {
+        const char* encoding = PQparameterStatus(handle_.get(), "server_encoding");
+        return encoding != nullptr && std::string_view{encoding} == "UTF8";
+    }
     [[nodiscard]] int server_version() const { return PQserverVersion(handle_.get()); }
 
 private:

@@ -7,6 +7,7 @@
 #include <outbox/util/require.hpp>
 
 #include <array>
+#include <atomic>
 #include <utility>
 
 namespace outbox::postgres {
@@ -55,16 +56,26 @@ public:
         return run("SELECT @schema@.repair_sequence()", {}, stop).only().flag();
     }
 
+    /// Printable text for a text column. A database in another encoding could refuse it, so there it becomes ASCII.
+    [[nodiscard]] std::string storable(const std::string& text) const {
+        return stores_unicode_ ? text : util::escape_to_ascii(text);
+    }
+
     const PostgresOptions options;
     const Schema schema;
     spi::Pool<Connection> pool;
 
 private:
     spi::Pool<Connection>::Connect connector() {
-        return [this](const auto& stop) { return std::make_unique<Connection>(address_, options, stop); };
+        return [this](const auto& stop) {
+            auto connection = std::make_unique<Connection>(address_, options, stop);
+            stores_unicode_ = connection->stores_unicode();
+            return connection;
+        };
     }
 
     Address address_;
+    std::atomic<bool> stores_unicode_ = false;
     /// Separate, so that relays that keep every other connection busy do not lose their leases.
     spi::Pool<Connection> heartbeat_pool_;
 };

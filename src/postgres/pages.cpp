@@ -11,12 +11,6 @@
 namespace outbox::postgres {
 namespace {
 
-Uuid id_of(std::string_view bytes) {
-    Uuid id;
-    std::ranges::copy(bytes.substr(0, id.bytes.size()), id.bytes.begin());
-    return id;
-}
-
 /// `size` is one more than the value's length, or 0 for NULL.
 std::optional<std::string_view> take_value(util::ByteReader& column, std::uint32_t size) {
     return size == 0 ? std::nullopt : std::optional{column.take(size - 1)};
@@ -38,7 +32,7 @@ std::string packed_sql(std::string_view rows) { return replace_all(std::string{s
 
 Entry entry_of(Row& row) {
     return {.position = row.number(),
-            .id = id_of(row.bytes()),
+            .id = Uuid::from_bytes(row.bytes()),
             .enqueued_at = row.time(),
             .topic = row.bytes(),
             .key = row.maybe_bytes(),
@@ -86,7 +80,7 @@ std::optional<std::vector<Entry>> unpack(const Rows& rows, std::size_t size_limi
         const auto topic = topics.substr(0, topics.find('\0'));
         topics.remove_prefix(std::min(topic.size() + 1, topics.size()));
         entries.push_back({.position = positions.big_endian<Position>(),
-                           .id = id_of(ids.take(16)),
+                           .id = Uuid::from_bytes(ids.take(16)),
                            .enqueued_at = time_of(times.big_endian<std::int64_t>()),
                            .topic = topic,
                            .key = take_value(keys, key_size),

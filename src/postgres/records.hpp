@@ -77,22 +77,39 @@ inline HeldTopic held_topic_of(Row& row) {
     return held;
 }
 
+/// The arguments of record.sql, after `values`. `record_of(item)` gives each record.
+template <class Items, class RecordOf = std::identity>
+std::vector<Value> with_records(std::vector<Value> values, const Items& items, RecordOf record_of = {}) {
+    const auto add = [&](const auto& part) {
+        values.push_back(Value::array(items, [&](const auto& item) { return part(std::invoke(record_of, item)); }));
+    };
+    add([](const HistoryRecord& record) { return part_of(record) == HistoryPart::expiries ? 1 : 0; });
+    values.push_back(Value::array_of(type_id::uuid, items,
+                                     [&](const auto& item) { return std::invoke(record_of, item).id.view(); }));
+    add([](const HistoryRecord& record) { return Bytes{record.route}; });
+    add([](const HistoryRecord& record) { return Bytes{spi::encode_record(record)}; });
+    return values;
+}
+
+inline HistoryRecord history_record_of(Row& row) {
+    const auto at = row.time();
+    const auto id = Uuid::from_bytes(row.bytes());
+    return spi::decode_record(at, id, row.bytes());
+}
+
 /// The arguments of `append_received`.
 inline std::vector<Value> values_of(const ReceivedBatch& batch) {
-    const auto bytes_of = [](const Uuid& id) {
-        return std::string_view{reinterpret_cast<const char*>(id.bytes.data()), id.bytes.size()};
-    };
     std::vector<Value> values{batch.source, Value::array(batch.moves, &BookmarkMove::partition),
                               Value::array(batch.moves, &BookmarkMove::from),
                               Value::array(batch.moves, &BookmarkMove::to)};
     const auto add = [&](Oid type, const auto& part) { values.push_back(Value::array_of(type, batch.items, part)); };
-    add(type_id::uuid, [&](const auto& item) { return bytes_of(item.entry.id); });
+    add(type_id::uuid, [&](const auto& item) { return item.entry.id.view(); });
     add(type_id::text, [](const auto& item) { return item.entry.topic; });
     add(type_id::bytea, [](const auto& item) { return item.entry.key; });
     add(type_id::bytea, [](const auto& item) { return item.entry.payload; });
     add(type_id::bytea, [](const auto& item) { return item.entry.headers; });
     add(type_id::uuid,
-        [&](const auto& item) { return item.fingerprint ? std::optional{bytes_of(*item.fingerprint)} : std::nullopt; });
+        [&](const auto& item) { return item.fingerprint ? std::optional{item.fingerprint->view()} : std::nullopt; });
     values.emplace_back(batch.window.count());
     return values;
 }

@@ -6,6 +6,7 @@
 #include <outbox/postgres/schema.hpp>
 #include <outbox/postgres/schema_name.hpp>
 #include <outbox/util/hash.hpp>
+#include <outbox/util/spelling.hpp>
 
 #include <spdlog/fmt/fmt.h>
 
@@ -16,6 +17,17 @@ namespace {
 
 /// Element n takes a schema from version n to n + 1, and ends by recording that in `state`.
 constexpr std::array migrations{postgres::sql::migrations_1, postgres::sql::migrations_2};
+
+/// Of the schemas that have an outbox, the one that is spelt most like `name`. Empty if there is none.
+std::string nearest_outbox(postgres::Connection& connection, std::string_view name, const std::stop_token& stop) {
+    const auto all = connection
+                         .script(
+                             "SELECT schemaname FROM pg_catalog.pg_tables "
+                             "WHERE tablename IN ('state', 'readers', 'lanes') GROUP BY 1 HAVING count(*) = 3",
+                             stop)
+                         .map([](postgres::Row& row) { return row.text(); });
+    return util::nearest(name, {all.begin(), all.end()});
+}
 
 }  // namespace
 
@@ -77,9 +89,12 @@ void Schema::prepare(Connection& connection, bool may_migrate, const std::stop_t
     const int found = version(connection, stop);
     if (found >= postgres_schema_version()) return;
     if (!may_migrate) {
+        const auto meant = found == 0 ? nearest_outbox(connection, name_, stop) : "";
+        if (!meant.empty() && util::is_misspelling(name_, meant))
+            throw ConfigError{fmt::format("schema {} has no outbox; the nearest that has one is {}", name_, meant)};
         throw ConfigError{fmt::format(
-            "schema {} is at version {} of {} and migrate is off: run `outboxctl migrate`, or apply its SQL", name_,
-            found, postgres_schema_version())};
+            "schema {} is at version {} of {} and migrate is off: run `outboxctl migrate`, or apply its SQL{}", name_,
+            found, postgres_schema_version(), meant.empty() ? "" : "; or did you mean schema " + meant + "?")};
     }
     // A process that gets the lock second finds the work done. The timeout frees the lock if this process freezes.
     connection.script(render("BEGIN ISOLATION LEVEL READ COMMITTED;"

@@ -53,38 +53,71 @@ std::optional<Snapshot> try_snapshot(const Outbox& box) {
     }
 }
 
-void add_store_metrics(Registry& registry, const Snapshot& snapshot) {
-    const auto set = [&](const char* name, const char* help, const Labels& labels, auto value) {
+/// Returns a function that sets a gauge, given its name, help, labels and value.
+auto gauge_setter(Registry& registry) {
+    return [&registry](const char* name, const char* help, const Labels& labels, auto value) {
         gauge(registry, name, help).Add(labels).Set(static_cast<double>(value));
     };
+}
+
+/// Only for the topics whose messages have waited longest, which bounds the number of series.
+void add_topic_metrics(Registry& registry, const std::string& route, const UndeliveredByTopic& undelivered) {
+    std::vector<std::pair<std::string, Undelivered>> topics{undelivered.by_topic.begin(), undelivered.by_topic.end()};
+    std::ranges::stable_sort(topics, std::greater{}, [](const auto& topic) { return topic.second.lag; });
+    topics.resize(std::min<std::size_t>(topics.size(), 20));
+    const auto set = gauge_setter(registry);
+    for (const auto& [topic, count] : topics) {
+        const Labels labels{{"route", route}, {"topic", util::printable(topic)}};
+        set("topic_backlog", "The backlog of the route's 20 topics that have waited longest.", labels, count.backlog);
+        set("topic_lag_seconds", "The age of the oldest of those.", labels, seconds(count.lag));
+    }
+}
+
+void add_undelivered_metrics(Registry& registry, const RouteSnapshot& route) {
+    const auto set = gauge_setter(registry);
+    const Labels labels{{"route", route.name}};
+    set("backlog", "Messages that the route has not delivered: pending, retrying, waiting and dead.", labels,
+        route.backlog);
+    set("backlog_estimated", "1 if the route's counts and age come from a sample.", labels, route.estimated);
+    set("lag_seconds", "The age of the oldest message of the backlog.", labels, seconds(route.lag));
+    set("pending_messages", "Messages in the log that the route has yet to try.", labels, route.pending);
+    set("retrying_messages", "Messages that will be tried again.", labels, route.retrying);
+    set("waiting_messages", "Messages behind another of their key, or of a parked topic.", labels, route.waiting);
+    set("dead_messages", "Messages that wait for a replay or a discard.", labels, route.dead);
+    add_topic_metrics(registry, route.name, route);
+}
+
+void add_store_metrics(Registry& registry, const Snapshot& snapshot) {
+    const auto set = gauge_setter(registry);
     counter(registry, "enqueued", "Positions given out to all writers, with those that rolled back.")
         .Add({})
         .Increment(static_cast<double>(snapshot.store.last_position));
     set("stored_bytes", "The size of the outbox in its store.", {}, snapshot.store.bytes);
-    set("scheduled", "Scheduled messages and deadlines, up to 1000.", {}, snapshot.store.scheduled);
+    set("scheduled", "Scheduled messages and deadlines.", {}, snapshot.store.scheduled);
+    set("unrouted_messages", "Messages that no route takes.", {}, snapshot.unrouted.backlog);
+    set("unrouted_lag_seconds", "The age of the oldest of those.", {}, seconds(snapshot.unrouted.lag));
+    add_topic_metrics(registry, "", snapshot.unrouted);
+    for (const auto& group : snapshot.groups) add_undelivered_metrics(registry, group);
     for (const auto& route : snapshot.routes) {
+        add_undelivered_metrics(registry, route);
         const Labels labels{{"route", route.name}};
-        set("backlog", "Messages in the log that the route has yet to send. Above 1000, an upper bound.", labels,
-            route.backlog);
-        set("lag_seconds", "The age of the oldest of those.", labels, seconds(route.lag));
-        set("held_lanes", "Keys behind a retrying or dead message, up to 1000 a partition.", labels, route.held_lanes);
-        set("dead_messages", "Messages that wait for a replay or a discard, up to 1000 a partition.", labels,
-            route.dead);
+        set("held_lanes", "Keys behind a retrying or dead message, or of a parked topic.", labels, route.held_lanes);
+        set("parked_topics", "Topics that take no message.", labels, route.parked.size());
         set("unowned_readers", "Partitions that no instance runs.", labels, route.unowned);
         set("paused", "1 if an operator has paused the route.", labels, route.paused);
-        set("blocks_purger", "1 if the route has yet to finish messages that are past the retention.", labels,
+        set("blocks_purger", "1 if the route has yet to pass messages that are older than the retention.", labels,
             route.blocks_purger);
     }
 }
 
 void add_source_metrics(Registry& registry, std::span<const SourceStatus> sources) {
+    const auto set = gauge_setter(registry);
     for (const auto& source : sources) {
-        const auto set = [&](const char* name, const char* help, auto value) {
-            gauge(registry, name, help).Add({{"route", source.route}}).Set(static_cast<double>(value));
-        };
-        set("source_lag", "Records that are not copied yet, in this instance's partitions of the source.", source.lag);
-        set("source_partitions", "Partitions of the source that this instance copies.", source.partitions);
-        set("source_paused", "1 if copying waits for the handlers or for room in the store.", source.paused);
+        const Labels labels{{"route", source.route}};
+        set("source_lag", "Records that are not copied yet, in this instance's partitions of the source.", labels,
+            source.lag);
+        set("source_partitions", "Partitions of the source that this instance copies.", labels, source.partitions);
+        set("source_paused", "1 if copying waits for the handlers or for room in the store.", labels, source.paused);
     }
 }
 
@@ -95,6 +128,8 @@ struct PrometheusMetrics::Parts {
     Family<Counter>& delivered = counter(registry, "delivered", "Messages that the destination confirmed.");
     Family<Counter>& retried = counter(registry, "retried", "Failures after which a message is tried again.");
     Family<Counter>& dead = counter(registry, "dead", "Messages that died.");
+    Family<Counter>& expired_messages =
+        counter(registry, "expired_messages", "Messages given up because they expired.");
     Family<Counter>& received = counter(registry, "received", "Records that a source copied into the log.");
     Family<Counter>& repeats = counter(registry, "received_repeats", "Records that a source dropped as repeats.");
     Counter& gaps = counter(registry, "source_gaps", "Times that records were gone before they were copied.").Add({});
@@ -129,7 +164,8 @@ std::vector<prometheus::MetricFamily> PrometheusMetrics::collect(const Outbox& b
     for (const auto* tick : box.scheduler().ticks())
         parts_->tick_failures.Add({{"tick", util::printable(tick->name())}});
     for (const auto& route : snapshot ? std::span{snapshot->routes} : std::span<const RouteSnapshot>{}) {
-        for (auto* family : {&parts_->delivered, &parts_->retried, &parts_->dead}) family->Add({{"route", route.name}});
+        for (auto* family : {&parts_->delivered, &parts_->retried, &parts_->dead, &parts_->expired_messages})
+            family->Add({{"route", route.name}});
         for (auto* family : {&parts_->leases, &parts_->breaker}) family->Add({{"route", route.name}});
     }
     for (const auto& source : sources) {
@@ -169,6 +205,10 @@ void PrometheusMetrics::on_retry(const Reader& reader, const Entry& /*entry*/, s
 
 void PrometheusMetrics::on_dead(const Reader& reader, const Entry& /*entry*/, std::string_view /*reason*/) {
     parts_->dead.Add({{"route", reader.route}}).Increment();
+}
+
+void PrometheusMetrics::on_messages_expired(const Reader& reader, std::size_t count) {
+    parts_->expired_messages.Add({{"route", reader.route}}).Increment(static_cast<double>(count));
 }
 
 void PrometheusMetrics::on_lease(const Reader& reader, bool held) {

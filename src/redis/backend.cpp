@@ -1,4 +1,6 @@
+#include "census.hpp"
 #include "client.hpp"
+#include "history.hpp"
 
 #include "scripts.hpp"
 
@@ -35,6 +37,12 @@ std::string encoded(const Checkpoint& checkpoint) {
 Entry entry_of(const redis::Value& row) {
     const Position position = row[0].number();
     return redis::decode_entry(position, row[1].bytes()).value_or(Entry{.position = position, .headers = "?"});
+}
+
+RedisWords words_of(std::span<const HistoryRecord> records) {
+    RedisWords words;
+    for (const auto& record : records) redis::append_record(words, record);
+    return words;
 }
 
 /// `INFO keyspace` has a line for each database, such as `db0:keys=3,expires=1,avg_ttl=0`.
@@ -90,8 +98,8 @@ struct RedisBackend::Parts {
     }
 
     HeldPage held_page(ReaderId reader, const Budget& budget, RedisWords which, const Stop& stop) {
-        which.insert(which.begin(),
-                     {to_string(reader), to_string(budget.messages), to_string(redis::bytes_to_load(budget))});
+        which.insert(which.begin(), {to_string(reader), to_string(budget.messages),
+                                     to_string(redis::bytes_to_load(budget)), budget.bodies ? "1" : "0"});
         const auto reply = run(lua::held_page, which, stop);
         HeldPage page{.memory = reply.memory, .truncated = reply[0].number() == 1};
         for (const auto row : reply[1].items()) {
@@ -205,11 +213,11 @@ bool RedisBackend::swap_readers(const Catalog& seen, std::span<const NewReader> 
 
 bool RedisBackend::amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) {
     RedisWords arguments{to_string(seen.revision), timeline_text(seen.timeline)};
-    for (const auto& [reader, paused, cursor] : amendments) {
+    for (const auto& [reader, paused, cursor, restart] : amendments) {
         const auto state =
             std::ranges::find(seen.readers, reader, [](const ReaderState& one) { return one.reader.id; });
-        arguments.insert(arguments.end(),
-                         {to_string(reader), paused ? "1" : "0", cursor ? encoded({*cursor, state->parked}) : ""});
+        arguments.insert(arguments.end(), {to_string(reader), paused ? "1" : "0",
+                                           cursor ? encoded({*cursor, state->parked}) : "", restart ? "1" : "0"});
     }
     return parts_->run(lua::amend, arguments, stop).number() == 1;
 }
@@ -302,10 +310,13 @@ HeldPage RedisBackend::read_held(ReaderId reader, std::optional<Release> after, 
         after ? RedisWords{"queued", to_string(after->lane), to_string(after->position)} : RedisWords{"queued"}, stop);
 }
 
-std::size_t RedisBackend::resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+std::size_t RedisBackend::resolve(ReaderId reader, std::span<const Resolution> messages, Remedy remedy,
                                   const Stop& stop) {
-    RedisWords arguments{to_string(reader), remedy == Remedy::replay ? "replay" : "discard"};
-    for (const auto position : positions) arguments.push_back(to_string(position));
+    RedisWords arguments{to_string(reader), std::string{outbox::to_string(remedy)}};
+    for (const auto& [position, lane, record] : messages) {
+        arguments.push_back(to_string(position));
+        redis::append_record(arguments, record);
+    }
     return static_cast<std::size_t>(parts_->run(lua::resolve, arguments, stop).number());
 }
 
@@ -323,7 +334,7 @@ Page RedisBackend::read_scheduled(const ScheduledQuery& query, const Budget& bud
         parts_->run(lua::scheduled_page,
                     {to_string(budget.messages), to_string(redis::bytes_to_load(budget)),
                      query.id ? redis::bytes_of(*query.id) : "", to_string(query.after_due.time_since_epoch().count()),
-                     to_string(query.after_position)},
+                     to_string(query.after_position), budget.bodies ? "1" : "0"},
                     stop);
     Page page{.memory = reply.memory, .truncated = reply[0].number() == 1};
     for (const auto row : reply[1].items()) page.entries.push_back(entry_of(row));
@@ -331,10 +342,40 @@ Page RedisBackend::read_scheduled(const ScheduledQuery& query, const Budget& bud
     return page;
 }
 
-std::size_t RedisBackend::unschedule(std::span<const Uuid> ids, const Stop& stop) {
-    RedisWords arguments(ids.size());
-    std::ranges::transform(ids, arguments.begin(), redis::bytes_of);
-    return static_cast<std::size_t>(parts_->run(lua::cancel, arguments, stop).number());
+std::size_t RedisBackend::unschedule(std::span<const HistoryRecord> records, const Stop& stop) {
+    return static_cast<std::size_t>(parts_->run(lua::unschedule, words_of(records), stop).number());
+}
+
+void RedisBackend::record(std::span<const HistoryRecord> records, const Stop& stop) {
+    parts_->run(lua::record, words_of(records), stop);
+}
+
+std::vector<HistoryRecord> RedisBackend::read_history(const HistoryQuery& query, const Stop& stop) {
+    const auto reply = parts_->run(lua::history_page,
+                                   {to_string(query.limit), query.id ? redis::bytes_of(*query.id) : "",
+                                    redis::letter_of(query.part), query.before ? redis::place_of(*query.before) : ":"},
+                                   stop);
+    std::vector<HistoryRecord> records;
+    for (const auto member : reply.items()) records.push_back(redis::record_of(member.bytes()));
+    return records;
+}
+
+std::size_t RedisBackend::expire_history(HistoryPart part, Timestamp before, std::size_t limit, const Stop& stop) {
+    const auto until = std::max<std::int64_t>(before.time_since_epoch().count(), 0);
+    return static_cast<std::size_t>(
+        parts_->run(lua::expire_history, {redis::letter_of(part), to_string(until), to_string(limit)}, stop).number());
+}
+
+Census RedisBackend::take_census(const Stop& stop) {
+    constexpr std::size_t lanes_looked_into = 4000;
+    auto readers = read_catalog(stop).readers;
+    std::erase_if(readers, [](const ReaderState& state) { return state.held_lanes == 0; });
+    Census census{.scheduled = parts_->call({"ZCARD", parts_->keys.timers()}, stop).number()};
+    for (const auto& state : readers) {
+        const RedisWords arguments{to_string(state.reader.id), to_string(lanes_looked_into / readers.size())};
+        redis::add_held_counts(state.reader.id, parts_->run(lua::count_held, arguments, stop), census.held);
+    }
+    return census;
 }
 
 Bookmarks RedisBackend::read_bookmarks(const std::string& source, const Stop& stop) {

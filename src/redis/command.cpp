@@ -69,6 +69,8 @@ RedisCommand RedisCommands::batch(std::span<const Message> messages) const {
         !timed && std::ranges::none_of(messages, [](const auto& one) { return one.dedup_key.has_value(); });
     RedisCommand command{plain ? plain_ : timed ? scheduling_ : deduplicating_, Uuid::generate(messages.size())};
     auto& words = command.words;
+    if (std::ranges::any_of(messages, [](const auto& one) { return one.expires.has_value(); }))
+        words[1].insert(words[1].find('\n') + 1, redis::compact(lua::require_format_2));
     for (std::size_t i = 0; i < messages.size(); ++i) {
         const auto& message = messages[i];
         if (!plain) {

@@ -15,7 +15,7 @@ namespace outbox::redis {
 
 /// The format of an entry.
 inline constexpr int format = 1;
-/// The highest `oldest_format` that this release can run on. Format 2 adds received records.
+/// The highest `oldest_format` that this release can run on. Format 2 adds received records and expiry.
 inline constexpr int store_format = 2;
 
 inline bool has_hash_tag(std::string_view key) {
@@ -33,8 +33,9 @@ struct Keys {
         util::require(has_hash_tag(prefix) || (!prefix.empty() && prefix.find_first_of("{}") == std::string::npos),
                       "prefix", "must be a name such as outbox, or hold a hash tag as {shop}:outbox does");
         // In the order that the scripts take them.
-        for (const auto* name : {"state", "log", "entries", "dedup", "dedup_expiry", "held", "attempts", "queues",
-                                 "heads", "lanes", "dead", "scheduled", "timers", "timer_of", "deadlines"}) {
+        for (const auto* name :
+             {"state", "log", "entries", "dedup", "dedup_expiry", "held", "attempts", "queues", "heads", "lanes",
+              "dead", "scheduled", "timers", "timer_of", "deadlines", "history", "history_ids"}) {
             all.push_back(util::cat(tagged(prefix), ":", name));
         }
     }
@@ -43,6 +44,7 @@ struct Keys {
     [[nodiscard]] const std::string& state() const { return all[0]; }
     [[nodiscard]] const std::string& log() const { return all[1]; }
     [[nodiscard]] const std::string& entries() const { return all[2]; }
+    [[nodiscard]] const std::string& timers() const { return all[12]; }
 
     [[nodiscard]] std::string bookmarks(std::string_view source) const {
         return util::cat(state().substr(0, state().rfind(':')), ":bookmarks:", source);
@@ -51,7 +53,7 @@ struct Keys {
     std::vector<std::string> all;
 };
 
-inline std::string bytes_of(const Uuid& id) { return {id.bytes.begin(), id.bytes.end()}; }
+inline std::string bytes_of(const Uuid& id) { return std::string{id.view()}; }
 
 /// All of an entry but its first 8 bytes, the time, which the store puts in front.
 inline std::string encode_entry(const Entry& entry, std::size_t room_for_headers = 0) {
@@ -72,7 +74,7 @@ inline std::string encode_entry(const Entry& entry, std::size_t room_for_headers
 inline std::string encode_entry(const Uuid& id, const Message& message) {
     const Entry entry{.id = id, .topic = message.topic, .key = message.key, .payload = message.payload};
     auto out = encode_entry(entry, size_of(message) - entry.size());
-    encode_headers(message.headers, out);
+    spi::append_stored_headers(message, out);
     return out;
 }
 

@@ -1,9 +1,10 @@
 #include "log_pages.hpp"
 
+#include "scripts.hpp"
+
 #include <outbox/spi/page_budget.hpp>
 
 #include <algorithm>
-#include <deque>
 #include <utility>
 
 namespace outbox::redis {
@@ -37,11 +38,6 @@ public:
     }
 
 private:
-    struct Memory {
-        std::vector<Reply> replies;
-        std::deque<std::string> copies;
-    };
-
     /// Adds what makes the answers trustworthy: that the server is the primary, is on one timeline throughout,
     /// and has all the keys, which a command on several refuses while their slot is half moved.
     std::vector<Reply> run(std::vector<RedisWords> commands) {
@@ -98,31 +94,37 @@ private:
 
     /// Fetches as many as the budget has room for, and says how many.
     std::size_t fetch(std::span<const Slot> slots) {
-        RedisWords command{"HMGET", keys_.entries()};
+        RedisWords positions;
         const auto room = bytes_to_load(meter_.left());
-        std::size_t count = 0;
-        for (std::size_t size = 0; count < slots.size() && size < room; size += slots[count++].size) {
-            command.push_back(std::to_string(slots[count].position));
-        }
-        const auto bodies = run({std::move(command)}).front();
-        if (meter_.left().bodies) memory_->replies.push_back(bodies);
+        std::size_t size = 0;
+        for (; positions.size() < slots.size() && size < room; size += slots[positions.size() - 1].size)
+            positions.push_back(std::to_string(slots[positions.size()].position));
+        const auto count = positions.size();
+        const auto& stored =
+            memory_->emplace_back(meter_.left().bodies ? load_entries(std::move(positions)) : load_keys(positions));
         for (std::size_t i = 0; i < count && !page_.truncated; ++i) {
-            if (bodies[i].is_nil()) continue;
-            auto entry = decode_entry(slots[i].position, bodies[i].bytes())
+            if (stored[i].is_nil()) continue;
+            auto entry = decode_entry(slots[i].position, stored[i].bytes())
                              .value_or(Entry{.position = slots[i].position, .headers = "?"});
             meter_.count(entry);
-            if (!meter_.left().bodies) copy_topic_and_key(entry);
             page_.entries.push_back(entry);
             page_.truncated = meter_.spent();
         }
+        if (!meter_.left().bodies && size >= room && !page_.entries.empty()) page_.truncated = true;
         return count;
     }
 
-    /// So that the reply, with its bodies, can be freed.
-    void copy_topic_and_key(Entry& entry) {
-        const std::string_view copy = memory_->copies.emplace_back(util::cat(entry.topic, entry.key.value_or("")));
-        if (entry.key) entry.key = copy.substr(entry.topic.size());
-        entry.topic = copy.substr(0, entry.topic.size());
+    Reply load_entries(RedisWords positions) {
+        positions.insert(positions.begin(), {"HMGET", keys_.entries()});
+        return run({std::move(positions)}).front();
+    }
+
+    Reply load_keys(const RedisWords& positions) {
+        auto reply = connection_.eval(draining_script(util::cat(lua::without_body, lua::log_keys)),
+                                      std::span{keys_.all}.first(3), positions, stop_);
+        // This checks the timeline.
+        run({});
+        return reply;
     }
 
     Connection& connection_;
@@ -130,7 +132,7 @@ private:
     spi::BudgetMeter meter_;
     const std::stop_token& stop_;
     Page page_;
-    std::shared_ptr<Memory> memory_ = std::make_shared<Memory>();
+    std::shared_ptr<std::vector<Reply>> memory_ = std::make_shared<std::vector<Reply>>();
 };
 
 }  // namespace

@@ -7,8 +7,10 @@
 
 namespace outbox::redis {
 
-/// How many bytes of entries to load for a page. Redis loads an entry whole, even if only its key is wanted.
-inline std::size_t bytes_to_load(const Budget& budget) { return budget.bodies ? budget.bytes : Budget{}.bytes; }
+/// How many bytes of entries to load for a page. A script loads an entry whole, even if it sends only the key.
+inline std::size_t bytes_to_load(const Budget& budget) {
+    return budget.bodies ? budget.bytes : std::clamp<std::size_t>(budget.messages, 16, 1024) * 4096;
+}
 
 /// The start of the server's replication id, which changes with a restart and with a promotion.
 std::string timeline_text(Timeline timeline);

@@ -19,6 +19,8 @@ inline std::string compact(std::string_view script) {
         line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
         if (line == "@append@") {
             out += compact(lua::append);
+        } else if (line == "@require_format_2@") {
+            out += compact(lua::require_format_2);
         } else if (!line.empty() && !line.starts_with("--")) {
             (out += line) += '\n';
         }
@@ -35,7 +37,7 @@ inline std::string writer_script(std::string_view start, std::string_view body =
 inline std::string draining_script(std::string_view body) { return "#!lua flags=allow-oom\n" + compact(body); }
 
 inline std::string backend_script(std::string_view body) {
-    return draining_script(util::cat(lua::base, lua::prelude, body));
+    return draining_script(util::cat(lua::base, lua::without_body, lua::prelude, body));
 }
 
 }  // namespace outbox::redis

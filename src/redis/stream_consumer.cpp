@@ -85,15 +85,17 @@ StreamCounts RedisStreamConsumer::counts() const { return parts_->tally.get(); }
 std::vector<PoisonEntry> RedisStreamConsumer::poison(std::size_t limit) const {
     std::vector<PoisonEntry> all;
     for (const auto& stream : parts_->options.streams) {
-        if (all.size() < limit)
-            std::ranges::move(parts_->group.poison(stream, limit - all.size()), std::back_inserter(all));
+        if (all.size() >= limit) break;
+        auto& group = parts_->group;
+        for (auto& one : group.poison.read(group.poison_place(stream), {}, limit - all.size(), {}))
+            all.push_back({stream, std::move(one.place), std::move(one.message), one.attempts, std::move(one.reason)});
     }
     return all;
 }
 
 bool RedisStreamConsumer::replay(const std::string& stream, const std::string& entry, Force force) {
     if (force == Force::no) {
-        const auto topic = parts_->group.read_message(stream, entry).topic;
+        const auto topic = parts_->group.poison.read_entry(parts_->group.poison_place(stream), entry, {}).message.topic;
         if (const auto horizon = parts_->handlers->inbox_horizon(topic))
             spi::check_horizon(redis::StreamId::parse(entry).time(), *horizon);
     }

@@ -3,6 +3,7 @@
 // Between messages and the entries of a stream. docs/formats.md has the form.
 
 #include <utility>
+#include "reply.hpp"
 #include "url.hpp"
 
 #include <outbox/redis/command.hpp>
@@ -62,6 +63,12 @@ inline void append_fields(RedisWords& words, const Entry& entry, std::string_vie
 inline Uuid derived_id(std::string_view stream, StreamId place) {
     return Uuid::derive(place.milliseconds, util::stable_hash(stream),
                         util::stable_hash(stream, place.milliseconds >> 48U) + place.sequence);
+}
+
+/// The fields and values in turn, of an entry as XRANGE and XREADGROUP give it.
+inline void parts_of(const Value& entry, std::vector<std::string_view>& parts) {
+    parts.clear();
+    for (const auto part : entry[1].items()) parts.push_back(part.bytes());
 }
 
 /// `parts` are the fields and values in turn. The entry views them, and a string added to `memory` if it has

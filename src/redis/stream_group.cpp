@@ -11,11 +11,6 @@ namespace {
 
 std::string milliseconds(Duration time) { return std::to_string(time / std::chrono::milliseconds{1}); }
 
-void require_id(const std::string& entry) {
-    util::require(StreamId::parse(entry).text() == entry, "the entry " + util::quote(entry),
-                  "must look like 1700000000000-0");
-}
-
 void validate(const StreamConsumerOptions& options) {
     using util::require;
     require(!options.streams.empty(), "streams", "must name at least one");
@@ -138,42 +133,7 @@ std::size_t StreamGroup::trim(const std::string& stream, std::string& from, Cuto
 
 bool StreamGroup::settle(const std::string& stream, const std::string& entry, const RedisWords& action,
                          const std::stop_token& stop) {
-    require_id(entry);
-    RedisWords arguments{options.group, options.consumer, options.poison_consumer, entry};
-    arguments.insert(arguments.end(), action.begin(), action.end());
-    return run(settle_script_, {stream, reasons_key(stream)}, arguments, stop).number() == 1;
-}
-
-std::vector<PoisonEntry> StreamGroup::poison(const std::string& stream, std::size_t limit) {
-    std::vector<PoisonEntry> all;
-    const auto pending =
-        clients.call(stream,
-                     {"XPENDING", stream, options.group, "-", "+",
-                      std::to_string(std::min<std::size_t>(limit, INT32_MAX)), options.poison_consumer},
-                     {});
-    for (const auto one : pending.items()) {
-        const auto id = one[0].text();
-        const auto reason = clients.call(stream, {"HGET", reasons_key(stream), id + ' ' + options.group}, {});
-        all.push_back({stream, id, read_message(stream, id), static_cast<int>(one[3].number()), reason.text()});
-    }
-    return all;
-}
-
-Message StreamGroup::read_message(const std::string& stream, const std::string& entry) {
-    require_id(entry);
-    Message raw{stream};
-    const auto range = clients.call(stream, {"XRANGE", stream, entry, entry}, {});
-    if (range.size() == 0) return raw;
-    std::vector<std::string_view> parts;
-    std::deque<std::string> memory;
-    parts_of(range[0], parts);
-    try {
-        return read_fields(parts, stream, StreamId::parse(entry), options.fields, memory).message();
-    } catch (const FormatError&) {
-        for (std::size_t i = 0; i + 1 < parts.size(); i += 2)
-            raw.headers.push_back({std::string{parts[i]}, std::string{parts[i + 1]}});
-        return raw;
-    }
+    return poison.settle(poison_place(stream), options.consumer, entry, action, stop);
 }
 
 }  // namespace outbox::redis

@@ -3,6 +3,7 @@
 #include "scripts.hpp"
 #include "stream_clients.hpp"
 #include "stream_entry.hpp"
+#include "stream_poison.hpp"
 
 #include <outbox/redis/stream_consumer.hpp>
 
@@ -49,12 +50,15 @@ public:
     bool settle(const std::string& stream, const std::string& entry, const RedisWords& action,
                 const std::stop_token& stop);
 
-    std::vector<PoisonEntry> poison(const std::string& stream, std::size_t limit);
-
-    /// For a malformed entry, every field is a header. For one that is gone, only the topic is set.
-    Message read_message(const std::string& stream, const std::string& entry);
+    [[nodiscard]] PoisonPlace poison_place(const std::string& stream) const {
+        return {.stream = stream,
+                .group = options.group,
+                .poison_consumer = options.poison_consumer,
+                .fields = options.fields};
+    }
 
     StreamClients clients;
+    StreamPoison poison{clients};
     /// With no null pointers.
     const StreamConsumerOptions options;
 
@@ -64,14 +68,7 @@ private:
     Reply trim_page(const std::string& stream, const std::string& from, const std::stop_token& stop);
 
     const std::string claim_script_ = draining_script(lua::stream_claim);
-    const std::string settle_script_ = draining_script(lua::stream_settle);
     const std::string trim_script_ = draining_script(lua::stream_trim);
 };
-
-/// The fields and values in turn, of an entry as XRANGE and XREADGROUP give it.
-inline void parts_of(const Value& entry, std::vector<std::string_view>& parts) {
-    parts.clear();
-    for (const auto part : entry[1].items()) parts.push_back(part.bytes());
-}
 
 }  // namespace outbox::redis

@@ -26,6 +26,9 @@ inline std::string key_beside(const std::string& stream, std::string_view name) 
     return util::cat("{", tag, "}", stream, ":", name);
 }
 
+/// One key for all the streams of a server: the groups that have poison.
+inline constexpr const char* poisoned_groups_key = "outbox.poisoned";
+
 inline std::string reasons_key(const std::string& stream) { return key_beside(stream, "poison"); }
 inline std::string fences_key(const std::string& stream) { return key_beside(stream, "fences"); }
 inline std::string retention_key(const std::string& stream) { return key_beside(stream, "retention"); }

@@ -2,6 +2,7 @@
 #include "stream_adder.hpp"
 #include "stream_clients.hpp"
 #include "stream_keys.hpp"
+#include "stream_poison.hpp"
 
 #include <outbox/redis/stream_publisher.hpp>
 #include <outbox/spi/blocking_session.hpp>
@@ -47,6 +48,7 @@ struct RedisStreamPublisher::Parts {
 
     const redis::FenceScripts scripts;
     redis::StreamClients clients;
+    redis::StreamPoison poison{clients};
     const StreamPublisherOptions options;
 };
 
@@ -55,7 +57,8 @@ RedisStreamPublisher::RedisStreamPublisher(RedisOptions redis, StreamPublisherOp
 
 Uuid RedisStreamPublisher::add(const Message& message) const {
     validate(message);
-    if (message.due || message.dedup_key) spi::refuse_message(message, "a due time or a dedup_key needs an outbox");
+    if (message.due || message.dedup_key || message.expires)
+        spi::refuse_message(message, "a due time, an expiry or a dedup_key needs an outbox");
     std::string headers;
     encode_headers(message.headers, headers);
     const Entry entry{0, Uuid::generate(), {}, message.topic, message.key, message.payload, headers};
@@ -109,6 +112,8 @@ std::vector<Finding> RedisStreamPublisher::examine(std::span<const std::string> 
         return {{"destination", util::current_error() + "; check its address and the login"}};
     }
 }
+
+std::shared_ptr<PoisonStore> RedisStreamPublisher::poison() const { return {parts_, &parts_->poison}; }
 
 std::unique_ptr<Session> RedisStreamPublisher::open(const SessionContext& context) {
     const auto fence = std::make_shared<redis::FencedAdder>(parts_->scripts, context.reader.id, context.holds_lease,

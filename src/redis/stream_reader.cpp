@@ -31,7 +31,10 @@ StreamReader::StreamReader(StreamGroup& group, std::vector<std::string> streams,
                .dead = "poison",
                .entry = [this](const Entry& entry) { return describe(origins_.at(entry.position).place); }},
               util::random_number()},
-      session_{handlers.open({.reader = reader_, .wake = [this] { signal_.raise(); }, .logger = &report_.logger})},
+      session_{handlers.open({.reader = reader_,
+                              .wake = [this] { signal_.raise(); },
+                              .logger = &report_.logger,
+                              .tracer = options_.tracer.get()})},
       worker_{report_.clock, signal_, [this](const auto& stop) { return step(stop); }} {}
 
 void StreamReader::wind_down(TimePoint give_up_at) {
@@ -46,7 +49,8 @@ std::optional<TimePoint> StreamReader::step(const std::stop_token& stop) {
     if (now() < server_pace_.resume_at()) return server_pace_.resume_at();
     try {
         const auto next = feed(ending_.get_token());
-        server_pace_.on_success();
+        list_poison(ending_.get_token());
+        if (server_pace_.on_success()) report_.logger.info(label_ + " has recovered");
         report({});
         return next;
     } catch (const RepliesTooLarge&) {
@@ -110,6 +114,7 @@ std::optional<TimePoint> StreamReader::finish(const std::stop_token& stop) {
         session_.reset();
         refund_suspect();
         link_.exchange({}, stop);
+        list_poison(stop);
         offer_pending(stop);
     } catch (...) {
         link_.disconnect();
@@ -253,6 +258,8 @@ void StreamReader::claim(std::size_t stream, const std::set<StreamPlace>& in_fli
     const auto claimed =
         group_.claim(name, own_idle, restarted_, most_owed - std::min(backlog_.owed(stream), most_owed), stop);
     link_.set_has_poison(stream, claimed.has_poison);
+    // Another consumer may have taken the group off the list just as this poison came.
+    if (claimed.has_poison) source.listed = false;
     // Those that this reader has in hand are handled anyway, or counted when it comes to fetch them.
     const auto unseen = [&](StreamId id) {
         return !backlog_.contains({stream, id}) && !in_flight.contains({stream, id});
@@ -266,6 +273,20 @@ void StreamReader::claim(std::size_t stream, const std::set<StreamPlace>& in_fli
             mark_poison({{stream, id}, attempts}, "it is older than max_age");
         } else {
             backlog_.add({stream, id}, attempts, attempts >= group_.suspect_attempts());
+        }
+    }
+}
+
+/// Keeps the group on the server's list of those with poison, which `outboxctl` and the metrics read.
+void StreamReader::list_poison(const std::stop_token& stop) {
+    for (std::size_t i = 0; i < streams_.size(); ++i) {
+        const bool has_poison = link_.has_poison(i);
+        if (std::exchange(sources_[i].listed, has_poison) == has_poison) continue;
+        try {
+            group_.poison.set_listed(group_.poison_place(streams_[i]), has_poison, stop);
+        } catch (const StoreError& error) {
+            report_.logger.warn(label_ + " cannot show its poison to outboxctl, in the key outbox.poisoned",
+                                error.what());
         }
     }
 }

@@ -43,6 +43,8 @@ private:
         /// Why it cannot be trimmed, or empty.
         std::string trim_fault;
         std::string trim_from = "-";
+        /// This reader has put the group on the list of those with poison.
+        bool listed = false;
     };
 
     struct Memory {
@@ -68,6 +70,7 @@ private:
     void mark_poison(const Origin& origin, const std::string& reason);
     void sweep(const std::stop_token& stop);
     void claim(std::size_t stream, const std::set<StreamPlace>& in_flight, const std::stop_token& stop);
+    void list_poison(const std::stop_token& stop);
     void lose(std::size_t count, const std::string& stream);
     void fetch(std::size_t most, const std::stop_token& stop);
     bool read(std::size_t most, const std::stop_token& stop);

@@ -18,6 +18,8 @@ void redis_drain(const Settings& settings);
 void redis_enqueue(const Settings& settings);
 
 void big_backlog(const Settings& settings);
+void big_status(const Settings& settings);
+void scrape(const Settings& settings);
 void latency(const Settings& settings);
 void enqueue_batch(const Settings& settings);
 void purge(const Settings& settings);

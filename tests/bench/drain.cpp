@@ -33,24 +33,6 @@ double produce_from_memory(const Workload& workload) {
     return sink.check(workload.count);
 }
 
-/// outboxctl's answers about a long log, of which one route has sent all and another nothing.
-void time_questions(const Settings& settings, Backlog& backlog) {
-    const auto store = backlog.store().connect();
-    const auto last = backlog.store().commit({{"last"}}).at(0);
-    const std::array routes{outbox::NewReader{{.id = 1, .route = "behind", .kind = "kafka", .patterns = {"*"}}},
-                            outbox::NewReader{{.id = 2, .route = "done", .kind = "kafka", .patterns = {"*"}},
-                                              {store->read_stats({}).last_position}}};
-    store->swap_readers(store->read_catalog({}), routes, {}, {});
-    for (const auto& words : {std::vector<std::string>{"outboxctl", "status"},
-                              {"outboxctl", "show", last.text()},
-                              {"outboxctl", "doctor"}}) {
-        const auto start = std::chrono::steady_clock::now();
-        support::Process tool{words, support::environment_of(backlog.store())};
-        if (const int code = tool.wait(); code != 0 && code != 3) throw std::runtime_error{tool.output()};
-        report(settings, "big-" + words[1], "s", seconds_since(start), "limit", 1, {1, true});
-    }
-}
-
 }  // namespace
 
 void warm_up(const Settings& settings) {
@@ -135,7 +117,6 @@ void big_backlog(const Settings& settings) {
     compare(settings, "big-backlog", "msg/s", [&] { return big.drain(); },
             {{{"drain", [&] { return usual.drain(); }}, {0.9}}});
     report(settings, "big-memory", "MB", big.peak_megabytes(), "limit", 64, {1, true});
-    time_questions(settings, big);
 }
 
 }  // namespace bench

@@ -13,6 +13,8 @@ int main(int argc, char** argv) try {
         {"hot-key", bench::hot_key},
         {"old-snapshot", bench::old_snapshot},
         {"big-backlog", bench::big_backlog},
+        {"big-status", bench::big_status},
+        {"scrape", bench::scrape},
         {"latency", bench::latency},
         {"latency-p50", bench::latency},
         {"latency-p99", bench::latency},

@@ -103,6 +103,26 @@ TEST_CASE_METHOD(NumberedFixture, "exactly-once: a crash at any point of a trans
     expect_each_once();
 }
 
+TEST_CASE_METHOD(NumberedFixture, "exactly-once: a stored intent that names an erased message is still settled") {
+    admin.configure(topic, "max.message.bytes", "2000");
+    {
+        const auto trap = std::make_shared<Trap>(store->connect());
+        trap->stays_down = true;
+        const Instance app{trap, kafka(), once};
+        store->commit({{topic, "ann", std::string(5000, 'x')}, {topic, "bob", std::string(5000, 'x')}});
+        REQUIRE(app.has_dead(2));
+        trap->armed = Moment::before_apply;
+        store->commit({{topic, "ann", "erased"}, {topic, "bob", "kept"}, {topic, "k", std::to_string(sent++)}});
+        REQUIRE(eventually([&] { return trap->sprung > 0; }));
+    }
+    REQUIRE(list_held(*store->connect()).size() == 2);
+    CHECK(Eraser{store->connect()}.erase({.key = "ann"}, Force::yes).undelivered == 2);
+    const Instance app{store->connect(), kafka(), once};
+    expect_each_once();
+    CHECK(app.box.held().size() == 2);
+    CHECK(app.box.held({.message = {.key = "bob"}}).size() == 2);
+}
+
 TEST_CASE_METHOD(NumberedFixture, "exactly-once: a token outlasts retention and compaction while its relay is off") {
     const KafkaOptions options{.brokers = brokers(),
                                .transactions_topic = admin.create_topic({{"cleanup.policy", "compact"},

@@ -174,7 +174,8 @@ TEST_CASE_METHOD(SourceFixture, "source: it pauses for its handlers and shows th
     }));
     CHECK_THAT(metrics->text(box), ContainsSubstring("outbox_source_lag{route=\"in\"} 900") &&
                                        ContainsSubstring("outbox_received_total{route=\"in\"} 600") &&
-                                       ContainsSubstring("outbox_backlog{route=\"in\"} 100"));
+                                       ContainsSubstring("outbox_pending_messages{route=\"in\"} 100") &&
+                                       ContainsSubstring("outbox_backlog{route=\"in\"} 600"));
     CHECK(
         eventually([&] { return util::join(box.snapshot().health.reasons).find("its source") != std::string::npos; }));
     blocked = false;

@@ -64,7 +64,7 @@ TEST_CASE("postgres: the printed migration and grants are all that each role nee
     REQUIRE(app.has_dead(1));
     log_in(roles[2]);
     CHECK(DeadLetters{store.connect()}.discard({}) == 1);
-    CHECK_THROWS_WITH(store.sql("DELETE FROM @.log"), ContainsSubstring("permission denied"));
+    CHECK_THROWS_WITH(store.sql("UPDATE @.log SET payload = NULL"), ContainsSubstring("permission denied"));
     CHECK(arrives(*publisher, 2));
     CHECK(eventually([&] { return app.seen->purged == 3; }));
     CHECK(app.recovers());

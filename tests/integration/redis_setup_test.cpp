@@ -59,7 +59,9 @@ void work_as_manuals_users(const RedisOptions& server) {
         transaction.enqueue({.topic = "orders", .payload = "bad", .dedup_key = "1"});
     });
     writer.enqueue({.topic = "orders", .headers = std::vector<Header>(5000, {"h", "v"})});
-    CHECK(writer.cancel(writer.enqueue({.topic = "orders", .due = 1h})));
+    CHECK(writer.cancel(writer.enqueue({.topic = "orders", .due = 1h, .expires = 1h})));
+    CHECK(
+        eventually([&] { return app.box.dead_letters().list().size() == 1 && app.box.snapshot().groups.size() == 1; }));
     CHECK(writer.reschedule(writer.enqueue({.topic = "orders", .due = 1h}), 0s));
     streams->add({.topic = "orders"});
     CHECK(journal.await(3).size() == 3);

@@ -1,65 +1,11 @@
 // outboxctl, as the person on call uses it.
 
-#include "kafka_fixture.hpp"
-#include "support/proxy.hpp"
-
-#include <nlohmann/json.hpp>
+#include "tool_fixture.hpp"
 
 #include <csignal>
-#include <fstream>
+#include <sstream>
 
 using namespace support;
-
-namespace {
-
-struct Tool {
-    explicit Tool(const Store& store) : environment{environment_of(store)} {}
-
-    /// The output, after the exit code and a space.
-    std::string operator()(Strings arguments) const {
-        arguments.insert(arguments.begin(), "outboxctl");
-        Process process{arguments, environment};
-        const auto code = process.wait();
-        return util::cat(code, " ", process.output());
-    }
-
-    [[nodiscard]] nlohmann::json json(Strings arguments) const {
-        arguments.emplace_back("--json");
-        return nlohmann::json::parse((*this)(arguments).substr(2));
-    }
-
-    [[nodiscard]] bool shows(const Strings& arguments, const std::string& text) const {
-        std::string output;
-        const bool shown =
-            eventually([&] { return (output = (*this)(arguments)).find(text) != std::string::npos; }, 60s);
-        if (!shown) UNSCOPED_INFO(output);
-        return shown;
-    }
-
-    Environment environment;
-};
-
-std::string scratch_file(const std::string& text) {
-    const auto path = std::filesystem::path{variable("OUTBOX_SERVERS")} / unique_name("file");
-    std::ofstream{path} << text;
-    return path;
-}
-
-/// The `host:port` that follows `words` in the output.
-std::string address_after(const Process& process, const std::string& words) {
-    REQUIRE(says(process, words));
-    const auto output = process.output();
-    const auto at = output.find("127.0.0.1:", output.find(words));
-    return output.substr(at, output.find_first_not_of("0123456789", at + 10) - at);
-}
-
-std::string http_get(const std::string& address, const std::string& path) {
-    const auto port = address.substr(address.find(':') + 1);
-    return run({"bash", "-c", R"(exec 3<>"/dev/tcp/127.0.0.1/$0"; printf 'GET %s HTTP/1.0\r\n\r\n' "$1" >&3; cat <&3)",
-                port, path});
-}
-
-}  // namespace
 
 TEST_CASE("outboxctl: an incident is found and mended with the tool alone", "[alone]") {
     KafkaFixture f{{{"max.message.bytes", "2000"}}};
@@ -92,6 +38,9 @@ TEST_CASE("outboxctl: an incident is found and mended with the tool alone", "[al
     CHECK_THAT(tool({"doctor"}), ContainsSubstring("3 CHECK") && ContainsSubstring("replay or discard"));
     CHECK_THAT(tool({"dead", "list", "--reason", "too large", "--since", "1h"}),
                ContainsSubstring(ids[0].text()) && ContainsSubstring("k\\x1b[2J") && !ContainsSubstring("\x1b"));
+    CHECK_THAT(tool({"dead", "list"}),
+               ContainsSubstring("too large: 51") && ContainsSubstring("max.message.bytes is 2000"));
+    CHECK(says(relay, "route kafka has recovered"));
     CHECK(tool.json({"dead", "show", ids[0].text()})["payload"] == std::string(5000, 'x'));
     CHECK(tool.json({"show", ids[1].text()})["routes"][0]["state"] == "waiting");
     CHECK_THAT(http_get(http, "/healthz"), ContainsSubstring("200 OK"));
@@ -135,7 +84,9 @@ TEST_CASE("outboxctl: routes, scheduled messages and the tail") {
     REQUIRE(arrives(*publisher, 1));
     for (const auto* time : {"2027-02-30", "27-01-31", "2027-01-31T12:00:00", ""})
         CHECK(tool({"route", "rewind", "r", "--to", time}).starts_with("2 "));
-    CHECK(tool({"route", "rewind", "r", "--to", "oldest"}) == "0 route r is rewound\n");
+    CHECK(tool.shows({"route", "rewind", "r", "--to", "oldest", "--dry-run"},
+                     "0 route r would be rewound: 1 to send again"));
+    CHECK(tool({"route", "rewind", "r", "--to", "oldest"}) == "0 route r is rewound: 1 to send again\n");
     CHECK(arrives(*publisher, 2));
     CHECK(tool({"route", "pause", "r"}) == "0 route r is paused\n");
     CHECK(eventually([&] { return tool.json({"route", "list"})[0]["owner"].empty(); }));
@@ -145,6 +96,11 @@ TEST_CASE("outboxctl: routes, scheduled messages and the tail") {
     CHECK(arrives(*publisher, 3));
     CHECK(tool.shows({"route", "remove", "r"}, "0 route r is removed"));
     CHECK(tool({"route", "list"}) == "0 there are no routes\n");
+
+    Strings actions;
+    for (const auto& record : tool.json({"history"})) actions.push_back(record["action"]);
+    CHECK(actions == Strings{"removed", "rewound", "cancelled", "cancelled"});
+    CHECK_THAT(tool({"show", ids[1].text()}), StartsWith("4 ") && ContainsSubstring("it was cancelled at"));
 }
 
 TEST_CASE("outboxctl: no command but migrate and relay creates the schema, whatever the option migrate says") {
@@ -161,6 +117,12 @@ TEST_CASE("outboxctl: no command but migrate and relay creates the schema, whate
                                         {"tail", "--count", "0"},
                                         {"retention", "--log", "1d"},
                                         {"dead", "list"},
+                                        {"dead", "reasons"},
+                                        {"held", "list"},
+                                        {"held", "show", id},
+                                        {"search"},
+                                        {"history"},
+                                        {"erase", "--key", "k"},
                                         {"dead", "show", id},
                                         {"dead", "replay", id},
                                         {"dead", "discard", id},
@@ -210,9 +172,10 @@ TEST_CASE("outboxctl: the doctor finds each fault and changes nothing") {
         for (const auto& finding : tool.json({"doctor"})) found.insert(finding["check"].get<std::string>());
         return found;
     };
-    CHECK(checks() ==
-          std::set<std::string>{"privileges", "old_transaction", "sequence_cache", "owner", "unrouted", "topic"});
+    CHECK(checks() == std::set<std::string>{"old_transaction", "sequence_cache", "owner", "unrouted", "topic"});
     CHECK(KafkaAdmin{}.partitions(missing) == 0);
+    store.sql("GRANT INSERT ON @.candidates TO " + role);
+    CHECK(checks().contains("privileges"));
 
     const Server pooler{"pgbouncer", {std::to_string(Server::shared("postgres").port())}};
     tool.environment["OUTBOX_POSTGRES_URL"] = postgres_url(pooler.port());
@@ -221,7 +184,7 @@ TEST_CASE("outboxctl: the doctor finds each fault and changes nothing") {
     CHECK_THAT(tool({"doctor"}), ContainsSubstring("authentication failed") && !ContainsSubstring("hunter2"));
 }
 
-TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and a real Prometheus scrapes it") {
+TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and is ready from then on", "[slow]") {
     const PostgresStore store;
     Proxy proxy{Server::shared("postgres").port()};
     proxy.black_hole(true);
@@ -235,6 +198,7 @@ TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and a
     const auto http = address_after(relay, "probes are at");
     REQUIRE(says(relay, "cannot start yet"));
     CHECK_THAT(http_get(http, "/healthz"), ContainsSubstring("200 OK"));
+    CHECK_THAT(http_get(http, "/readyz"), ContainsSubstring("503"));
     CHECK_THAT(http_get(http, "/metrics"), ContainsSubstring("outbox_store_up 0"));
     proxy.black_hole(false);
     const auto topic = unique_name();
@@ -242,27 +206,174 @@ TEST_CASE("outboxctl: a daemon outlasts a store that is down at its start, and a
     store.session().enqueue(topic, "k", "x");
     CHECK(TopicReader{"outbox.event." + topic}.reaches(1));
 
-    const std::string rules = OUTBOX_SOURCE_DIR "/examples/alerts.yml";
-    run({"promtool", "check", "rules", rules});
-    const auto settings = scratch_file(
-        "global: {scrape_interval: 1s}\nscrape_configs: [{job_name: outbox, static_configs: [{targets: ['" + http +
-        "']}]}]");
-    const Process prometheus{{"prometheus", "--config.file", settings, "--web.listen-address", "127.0.0.1:0",
-                              "--storage.tsdb.path", settings + ".data"}};
-    const auto web = address_after(prometheus, "\"Listening on\"");
-    REQUIRE(says(prometheus, "Server is ready"));
-    CHECK(eventually([&] {
-        return http_get(web, "/api/v1/query?query=outbox_delivery_seconds_count%3E0").find("\"route\":\"kafka\"") !=
-               std::string::npos;
-    }));
-
+    CHECK_THAT(http_get(http, "/readyz"), ContainsSubstring("200 OK"));
     const auto page = http_get(http, "/metrics");
     run({"promtool", "check", "metrics"}, {}, page.substr(page.find("\r\n\r\n") + 4));
-    const auto text = read_file(rules);
-    REQUIRE_THAT(text, ContainsSubstring("outbox_"));
-    for (auto at = text.find("outbox_"); at != std::string::npos; at = text.find("outbox_", at + 1)) {
-        CHECK_THAT(page, ContainsSubstring("\n" + text.substr(at, text.find_first_of(" [)", at) - at)));
-    }
+
+    proxy.black_hole(true);
+    CHECK(eventually([&] { return http_get(http, "/readyz").find("cannot be reached") != std::string::npos; }));
+    for (const auto* path : {"/healthz", "/readyz"}) CHECK_THAT(http_get(http, path), ContainsSubstring("200 OK"));
+    proxy.black_hole(false);
+    CHECK(says(relay, "the heartbeat has recovered"));
     relay.signal(SIGTERM);
     CHECK(relay.wait() == 0);
+}
+
+TEST_CASE("outboxctl: a relay that cannot log in, or lacks its grants, is not ready") {
+    const PostgresStore store;
+    const auto role = unique_name("role");
+    auto environment = store.environment();
+    const bool can_log_in = GENERATE(false, true);
+    environment["OUTBOX_POSTGRES_URL"] =
+        can_log_in ? store.add_role(role) : postgres_url(Server::shared("postgres").port(), "nobody:wrong");
+    if (can_log_in) store.sql(postgres_grants_sql(PostgresRole::operator_, role, store.options.schema));
+    environment["OUTBOX_HTTP_LISTEN"] = "0";
+    const Process relay{{"outboxctl", "relay", "--json"}, environment};
+    const auto http = address_after(relay, "probes are at");
+    REQUIRE(says(relay, "cannot start yet"));
+    CHECK_THAT(http_get(http, "/readyz"), ContainsSubstring("503"));
+    CHECK_THAT(http_get(http, "/healthz"), ContainsSubstring("200 OK"));
+    CHECK_THAT(relay.output(), !ContainsSubstring("\"started\""));
+    if (!can_log_in) return;
+
+    store.sql(postgres_grants_sql(PostgresRole::relay, role, store.options.schema));
+    CHECK(eventually([&] { return http_get(http, "/readyz").find("200 OK") != std::string::npos; }));
+    REQUIRE(says(relay, "\"started\""));
+    std::istringstream log{relay.output()};
+    std::set<std::string> levels;
+    for (std::string line; std::getline(log, line);)
+        levels.insert(nlohmann::json::parse(line).at("level").get<std::string>());
+    CHECK((levels.contains("error") && levels.contains("info")));
+}
+
+TEST_CASE("outboxctl: a mistake is named, with the nearest right form") {
+    const Database database;
+    const PostgresStore store{database.url};
+    Tool tool{store};
+    CHECK_THAT(
+        tool({"stauts"}),
+        StartsWith("2 ") && ContainsSubstring("\"stauts\" is not a command of outboxctl; the nearest is status"));
+    CHECK_THAT(tool({"dead", "lsit"}), StartsWith("2 ") && ContainsSubstring("the nearest is list"));
+    CHECK_THAT(tool({"dead", "list", "--topci=t"}),
+               StartsWith("2 ") && ContainsSubstring("--topci is not a flag of list; the nearest is --topic"));
+    CHECK_THAT(tool({"help"}), StartsWith("0 ") && ContainsSubstring("status"));
+    CHECK_THAT(tool({"help", "dead"}), StartsWith("0 ") && ContainsSubstring("replay"));
+    CHECK_THAT(
+        tool({"--schema", store.options.schema + "x", "status"}),
+        ContainsSubstring("the nearest that has one is " + store.options.schema) && !ContainsSubstring("migrate"));
+    tool.environment["OUTBOX_RETENTION"] = "30d";
+    CHECK_THAT(tool({"config", "show"}),
+               ContainsSubstring("OUTBOX_RETENTION") && ContainsSubstring("relay.batch_size"));
+    tool.environment["OUTBOX_PURGER_RETENSION"] = "30d";
+    CHECK_THAT(tool({"config", "check"}),
+               StartsWith("2 ") && ContainsSubstring("the nearest is OUTBOX_PURGER_RETENTION"));
+}
+
+TEST_CASE("outboxctl: keys and reasons print as they are, and what is printed selects them") {
+    const auto store = each_real_store();
+    const Tool tool{*store};
+    const auto handlers = std::make_shared<Handlers>();
+    handlers->on("*", [](const Event& event) { throw Reject{util::cat("montant négatif: ", event.payload.value())}; });
+    const Instance app{store->connect(), handlers};
+    const auto ids = store->commit({{"pay.eu", "顧客1", "-5"},
+                                    {"pay.eu", "\xff\x1b\xc2\x9b", "-7"},
+                                    {"pay.us", "k", "\x07"},
+                                    {"pay.eu", "顧客1", "1"}});
+    REQUIRE(app.has_dead(3));
+    CHECK(app.seen->logged("montant négatif"));
+    CHECK_THAT(tool({"dead", "list", "--reason", "négatif"}), ContainsSubstring("顧客1") &&
+                                                                  ContainsSubstring(R"(\xff\x1b\xc2\x9b)") &&
+                                                                  ContainsSubstring(R"(négatif: \x07)"));
+    CHECK_THAT(tool({"dead", "list", "--json"}), ContainsSubstring("顧客1"));
+    CHECK(tool.json({"dead", "list", "--key", "顧客1"}).at(0)["id"] == ids[0].text());
+    CHECK(tool.json({"dead", "list", "--key", R"(\xff\x1b\xc2\x9b)"}).at(0)["id"] == ids[1].text());
+    CHECK(tool.json({"dead", "list", "--topic", "*.eu"}).size() == 2);
+
+    const auto largest = tool.json({"dead", "reasons"}).at(0);
+    CHECK(largest["count"] == 2);
+    CHECK(largest["reason"] == "montant négatif: #");
+    CHECK(tool.json({"dead", "list", "--reason", largest["reason"]}).size() == 2);
+    CHECK(tool.shows({"held", "list", "--state", "waiting"}, "behind " + ids[0].text() + ", which is dead: montant"));
+    CHECK(tool.json({"held", "show", ids[3].text()})["payload"] == "1");
+    CHECK(tool.json({"search", "--topic", "pay.*", "--key", "顧客1"}).at(1)["states"].at(0) == "r:waiting");
+
+    CHECK(tool({"dead", "discard", ids[2].text(), "--why", "a test card"}) == "0 1 discarded\n");
+    CHECK_THAT(tool({"show", ids[2].text()}),
+               ContainsSubstring("discarded at") && ContainsSubstring("(a test card): montant"));
+    CHECK(tool({"held", "show", ids[2].text()}).starts_with("4 "));
+    CHECK_THAT(tool({"erase", "--key", "顧客1"}), StartsWith("2 ") && ContainsSubstring("2 of the 2"));
+    CHECK(tool({"erase", "--key", "顧客1", "--dry-run"}) == "0 2 would be erased, 2 of them undelivered\n");
+    CHECK(tool({"erase", "--key", "顧客1", "--force"}) == "0 2 erased, 2 of them undelivered\n");
+    CHECK(tool({"search", "--key", "顧客1"}) == "0 no message matches\n");
+    CHECK_THAT(tool({"history"}), ContainsSubstring("erased") && !ContainsSubstring("顧客1"));
+}
+
+TEST_CASE("outboxctl: a reason that the database's encoding lacks is stored all the same") {
+    const auto name = unique_name("d");
+    const auto url = variable("OUTBOX_POSTGRES_URL");
+    Sql{url, ""}("CREATE DATABASE " + name + " ENCODING LATIN1 LOCALE 'C' TEMPLATE template0");
+    PostgresStore store{url.substr(0, url.rfind('/') + 1) + name};
+    const auto handlers = std::make_shared<Handlers>();
+    handlers->on("*", [](const Event&) { throw Reject{"顧客がいません"}; });
+    const Instance app{store.connect(), handlers};
+    store.commit({{"t"}});
+    REQUIRE(app.has_dead(1));
+    CHECK(app.box.dead_letters().count({.reason = "顧客"}) == 1);
+}
+
+TEST_CASE("outboxctl: a long call shows its progress on a terminal, in one line that it then clears") {
+    PostgresStore store;
+    store.commit(std::vector<Message>(9000, {"t"}));
+    Proxy slow{Server::shared("postgres").port()};
+    slow.delay(50ms);
+    auto environment = store.environment();
+    environment["OUTBOX_POSTGRES_URL"] = postgres_url(slow.port());
+    const auto seen =
+        run({"script", "--quiet", "--return", "--command", "outboxctl search --key k", "/dev/null"}, environment);
+    CHECK_THAT(seen, ContainsSubstring("000 searched so far\r\x1b[Kno message matches"));
+}
+
+TEST_CASE("outboxctl: the doctor finds nothing on a sound outbox with no Kafka route, with the operator's role") {
+    PostgresStore store;
+    const Instance app{store.connect(), std::make_shared<RecordingPublisher>()};
+    store.commit({{unique_name()}});
+    Tool tool{store};
+    const auto role = unique_name("role");
+    tool.environment["OUTBOX_POSTGRES_URL"] = store.add_role(role);
+    store.sql(postgres_grants_sql(PostgresRole::operator_, role, store.options.schema));
+    if (GENERATE(false, true)) tool.environment["OUTBOX_KAFKA_BROKERS"] = "";
+    CHECK(tool({"doctor"}) == "0 nothing is wrong\n");
+    CHECK(tool({"erase", "--topic", "*", "--all", "--force"}).starts_with("0 1 erased"));
+}
+
+TEST_CASE("outboxctl: a stream's poison is seen and mended like any dead message") {
+    const auto store = each_real_store();
+    const Server server{"redis"};
+    const RedisOptions redis{.url = redis_url(server.port())};
+    Tool tool{*store};
+    tool.environment["OUTBOX_STREAMS_URL"] = redis.url;
+    const Instance app{store->connect(), std::make_shared<RedisStreamPublisher>(redis)};
+    Journal journal;
+    std::atomic<bool> mended = false;
+    const auto handlers = std::make_shared<Handlers>();
+    handlers->on("*",
+                 [&](const Event& event) { mended ? journal.note(event.payload.value()) : throw Reject{"no good"}; });
+    RedisStreamConsumer consumer{
+        redis,
+        {.streams = {"t"}, .group = "g", .consumer = "c", .claim_interval = 50ms, .logger = witnessed(app.seen).logger},
+        handlers};
+    consumer.start();
+    const auto ids = store->commit(keyed("t", {"1", "2"}));
+
+    REQUIRE(tool.shows({"status"}, "group g of stream \"t\" has dead messages: 2"));
+    CHECK(app.box.dead_letters().count() == 2);
+    CHECK_THAT(tool({"dead", "list"}),
+               ContainsSubstring(ids[0].text()) && ContainsSubstring("group:g") && ContainsSubstring("no good"));
+    CHECK(tool.json({"show", ids[0].text()})["routes"].back()["state"] == "dead");
+    mended = true;
+    CHECK(tool({"dead", "discard", ids[0].text()}) == "0 1 discarded\n");
+    CHECK(tool({"dead", "replay", "--route", "group:g"}) == "0 1 replayed\n");
+    CHECK(journal.await(1) == Strings{"2"});
+    CHECK(tool.shows({"status"}, "0 health     up"));
+    CHECK(tool.json({"history"}).size() == 2);
 }

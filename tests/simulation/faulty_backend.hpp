@@ -75,9 +75,9 @@ public:
         return call(&OutboxBackend::read_dead, reader, after, budget, stop);
     }
 
-    std::size_t resolve(outbox::ReaderId reader, std::span<const outbox::Position> positions, outbox::Remedy remedy,
+    std::size_t resolve(outbox::ReaderId reader, std::span<const outbox::Resolution> messages, outbox::Remedy remedy,
                         const Stop& stop) override {
-        return call(&OutboxBackend::resolve, reader, positions, remedy, stop);
+        return call(&OutboxBackend::resolve, reader, messages, remedy, stop);
     }
 
     std::size_t erase(const outbox::Catalog& seen, const outbox::Ranges& positions, const Stop& /*stop*/) override {
@@ -98,8 +98,8 @@ public:
                                 const Stop& stop) override {
         return call(&OutboxBackend::read_scheduled, query, budget, stop);
     }
-    std::size_t unschedule(std::span<const outbox::Uuid> ids, const Stop& stop) override {
-        return call(&OutboxBackend::unschedule, ids, stop);
+    std::size_t unschedule(std::span<const outbox::HistoryRecord> records, const Stop& stop) override {
+        return call(&OutboxBackend::unschedule, records, stop);
     }
     outbox::Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override {
         return call(&OutboxBackend::read_bookmarks, source, stop);
@@ -123,6 +123,19 @@ public:
     std::size_t expire(std::size_t limit, const Stop& stop) override {
         return call(&OutboxBackend::expire, limit, stop);
     }
+    void record(std::span<const outbox::HistoryRecord> records, const Stop& stop) override {
+        network_.travel();
+        store_.record(records, stop);
+        network_.travel();
+    }
+    std::vector<outbox::HistoryRecord> read_history(const outbox::HistoryQuery& query, const Stop& stop) override {
+        return call(&OutboxBackend::read_history, query, stop);
+    }
+    std::size_t expire_history(outbox::HistoryPart part, outbox::Timestamp before, std::size_t limit,
+                               const Stop& stop) override {
+        return call(&OutboxBackend::expire_history, part, before, limit, stop);
+    }
+    outbox::Census take_census(const Stop& stop) override { return call(&OutboxBackend::take_census, stop); }
     std::size_t repair(const Stop& stop) override { return call(&OutboxBackend::repair, stop); }
     std::vector<outbox::Finding> check_durability(const Stop& /*stop*/) override { return {}; }
     [[nodiscard]] outbox::Duration default_retention() const override { return {}; }

@@ -27,6 +27,7 @@ using namespace outbox;
 using namespace outbox::testing;
 using namespace std::chrono_literals;
 using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::StartsWith;
 
 /// A script that answers `outcome` for one payload, and delivers the rest.
 inline RecordingPublisher::Script failing(const std::string& payload, Outcome outcome) {
@@ -47,6 +48,7 @@ public:
     void on_delivered(const Reader&, std::size_t count) override { delivered += count; }
     void on_retry(const Reader&, const Entry&, std::string_view) override { ++retried; }
     void on_dead(const Reader&, const Entry&, std::string_view) override { ++dead; }
+    void on_messages_expired(const Reader&, std::size_t count) override { expired += count; }
     void on_parked(const Reader&, std::string_view, bool now) override { parked += now ? 1 : -1; }
     void on_lease(const Reader&, bool held) override { leases += held ? 1 : -1; }
     void on_breaker(std::string_view, CircuitBreaker::Transition transition) override {
@@ -62,7 +64,7 @@ public:
     void on_tick_failed(std::string_view, std::string_view) override { ++failed_ticks; }
 
     std::atomic<std::size_t> delivered, retried, dead, opened, purged, repaired, violations, failed_ticks;
-    std::atomic<std::size_t> received, repeats;
+    std::atomic<std::size_t> received, repeats, expired;
     std::atomic<int> parked, leases;
 
 protected:

@@ -15,7 +15,7 @@ public:
 
     /// Returns once the broker has them all.
     void send(const std::vector<outbox::Message>& messages) {
-        for (const auto& [topic, key, payload, headers, dedup_key, due] : messages) {
+        for (const auto& [topic, key, payload, headers, dedup_key, due, expires] : messages) {
             auto* list = rd_kafka_headers_new(headers.size());
             for (const auto& [name, value] : headers)
                 rd_kafka_header_add(list, name.c_str(), -1, data(value), value ? std::ssize(*value) : 0);

@@ -223,6 +223,50 @@ TEST_CASE("outboxctl: a time is a date in UTC, or an RFC 3339 time with its zone
     for (const auto* text : {"2h", "", "2027-13-01"}) CHECK_FALSE(tool::parse_timestamp(text, "--to").has_value());
 }
 
+TEST_CASE("config: a misspelt variable is refused, and those of Kubernetes and of the application pass") {
+    const auto with = [](const std::string& name, const std::string& value) {
+        return configured(R"({"routes": {"eu": {}}})", {.environment = {{name, value}}});
+    };
+    CHECK_THROWS_WITH(with("OUTBOX_PURGER_RETENSION", "30d"),
+                      "OUTBOX_PURGER_RETENSION is not an option; the nearest is OUTBOX_PURGER_RETENTION");
+    CHECK_THROWS_WITH(with("OUTBOX_ROUTES_EU_TOPIC", "t"), ContainsSubstring("OUTBOX_ROUTES_EU_TOPICS"));
+    for (const auto* name : {"OUTBOX_SERVICE_HOST", "OUTBOX_REDIS_PORT", "OUTBOX_PORT_9464_TCP_ADDR", "OUTBOX_TOPIC",
+                             "OUTBOX_ROUTES_US_TOPICS"})
+        CHECK_NOTHROW(with(name, "tcp://10.0.0.1:9464"));
+    CHECK_THROWS_WITH(configured("{}", {.environment = {{"OUTBOX_REDIS_URL", "redis://h"}}}).backend(),
+                      ContainsSubstring("set OUTBOX_BACKEND=redis"));
+}
+
+TEST_CASE("config: the values in force say where they come from, and hold no secret") {
+    const auto values = configured(R"({"relay": {"batch_size": 7}, "kafka": {"brokers": "b", "password": "hunter2",
+                                       "settings": {"sasl.password": "hunter2", "ssl.key.pem": "hunter2", "acks": "all"}}})",
+                                   {.environment = {{"OUTBOX_LEASE_TTL", "0.1m"}}})
+                            .values();
+    const auto shown = [&](const std::string& path) {
+        return values.at(path).value.value_or("-") + " from " + values.at(path).origin;
+    };
+    CHECK(shown("relay.batch_size") == "7 from file");
+    CHECK(shown("lease.ttl") == "6s from OUTBOX_LEASE_TTL");
+    CHECK(shown("log_level") == "info from default");
+    CHECK(shown("purger.retention") == "- from default");
+    CHECK(shown("kafka.password") == "(hidden) from file");
+    CHECK(shown("kafka.settings") == "acks=all, sasl.password=(hidden), ssl.key.pem=(hidden) from file");
+    CHECK_FALSE(values.contains("redis.timeout"));
+
+    const auto url = [](const std::string& given) {
+        return configured("{}", {.environment = {{"OUTBOX_POSTGRES_URL", given}}})
+            .values()
+            .at("postgres.url")
+            .value.value();
+    };
+    CHECK(url("postgresql://shop:hunter2@db:5432/shop") == "postgresql://shop:(hidden)@db:5432/shop");
+    for (const auto* given :
+         {"host=db password = 'a@b hunter2'", "postgresql://db/x?password=a@hunter2", "redis://hunter2@db",
+          "postgresql://u:a@b/hunter2password@db", "postgresql://u:x@db?sslpassword=hunter2", "u:hunter2@db",
+          "host=db scram_client_key=hunter2", "postgresql://db?p%61ssword=hunter2"})
+        CHECK_THAT(url(given), !ContainsSubstring("hunter2"));
+}
+
 TEST_CASE("config: the reference page lists exactly the options that are read") {
     auto read =
         configured(R"({"routes": {"NAME": {"source": "kafka", "topics": ["t"], "group": "g"}}})").option_names();

@@ -165,16 +165,16 @@ TEST_CASE_METHOD(ScheduleFixture, "stuck components share one deadline, and each
     }
 }
 
-TEST_CASE("an outbox has five ticks, and all but durability can be switched off") {
+TEST_CASE("an outbox has six ticks, and all but the two checks can be switched off") {
     const auto names = [](OutboxOptions options) {
         Outbox box{std::make_shared<MemoryBackend>(), std::move(options)};
         Strings all;
         for (const auto* tick : box.scheduler().ticks()) all.push_back(tick->name());
         return all;
     };
-    CHECK(names({}) == Strings{"poller", "durability", "purger", "retention", "repair"});
+    CHECK(names({}) == Strings{"poller", "durability", "unrouted", "purger", "retention", "repair"});
     CHECK(names({.poller = {false}, .purger = {false}, .retention = {false}, .repair = {false}}) ==
-          Strings{"durability"});
+          Strings{"durability", "unrouted"});
 }
 
 TEST_CASE("maintenance: moves of due messages shrink while the store is slow, so that heartbeats get through") {

@@ -1,3 +1,4 @@
+#include "outboxctl/keys.hpp"
 #include "support/fixtures.hpp"
 
 #include <outbox/spi/codec.hpp>
@@ -143,11 +144,22 @@ TEST_CASE("back-off doubles to its cap, and jitter only shortens it") {
     CHECK(backoff.delay(1, UINT64_MAX) == 800ms);
 }
 
-TEST_CASE("any bytes print as one bounded line of ASCII") {
+TEST_CASE("any bytes print as one bounded line, in which printable UTF-8 stays as it is") {
     CHECK(util::printable("a\n\x1b[0m\xff") == "a\\x0a\\x1b[0m\\xff");
+    CHECK(util::printable("顧客1 négatif 🙂") == "顧客1 négatif 🙂");
+    // A C1 control, a change of direction, a line separator, an overlong form, a surrogate and a cut character.
+    for (const std::string bytes : {"\xc2\x9b", "\xe2\x80\x8f", "\xe2\x80\xa8", "\xc0\xaf", "\xed\xa0\x80", "\xe9\xa1"})
+        CHECK(util::printable(bytes).size() == 4 * bytes.size());
+    CHECK(util::printable("ééééé", 8) == "éé...");
     const auto cut = util::printable(std::string(5000, '\0'));
-    CHECK(cut.size() == 1000);
+    CHECK(cut.size() == 999);
     CHECK(util::printable(cut) == cut);
+}
+
+TEST_CASE("a key's printed form gives the key back") {
+    for (const auto& key : Strings{all_bytes(), "顧客1", R"(a\x41\x)", "\\\xff", ""})
+        CHECK(tool::key_from_text(tool::key_to_text(key)) == key);
+    CHECK(tool::key_to_text("顧客\\1") == "顧客\\1");
 }
 
 TEST_CASE("bad options are refused at construction, by name") {

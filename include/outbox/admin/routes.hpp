@@ -1,7 +1,7 @@
 #pragma once
 
+#include <outbox/admin/log_count.hpp>
 #include <outbox/admin/scans.hpp>
-#include <outbox/admin/snapshot.hpp>
 #include <outbox/service/force.hpp>
 #include <outbox/spi/backend.hpp>
 
@@ -12,13 +12,18 @@ namespace outbox {
 struct Rewind {
     /// Set if messages from the time asked for may have been purged: the time from which the log is whole.
     std::optional<Timestamp> only_from{};
+    /// How many messages go again. A very large number is an estimate.
+    std::int64_t messages = 0;
+    bool estimated = false;
 };
 
 /// Changes a store's routes, for every instance. Works from any process. Calls throw `StoreError`, or
 /// `ConfigError` if the store has no such route.
 class Routes {
 public:
-    explicit Routes(std::shared_ptr<OutboxBackend> backend) : backend_{std::move(backend)} {}
+    /// The history names `author` for each rewind and removal.
+    explicit Routes(std::shared_ptr<OutboxBackend> backend, Author author = {})
+        : backend_{std::move(backend)}, author_{std::move(author)} {}
 
     /// Its relays finish what is in flight and stop. Its messages stay until `resume`.
     void pause(std::string_view route, const std::stop_token& stop = {}) { amend(route, true, stop); }
@@ -29,50 +34,115 @@ public:
     /// meanwhile, and stays so if this fails half-way. Throws `NeedsForce` if the inbox may have forgotten any.
     Rewind rewind(std::string_view route, Timestamp from = {}, Force force = Force::no,
                   const std::stop_token& stop = {}) {
-        const auto stats = backend_->read_stats(stop);
-        const auto after = detail::position_before(*backend_, from, stats.last_position, stop);
-        const auto first = detail::entry_after(*backend_, after, stop);
-        if (stats.inbox_horizon && force == Force::no && !first.entries.empty()) {
-            spi::check_horizon(first.entries.front().enqueued_at, *stats.inbox_horizon);
-        }
-        const auto stored = catalog_of(route, stop);
-        const bool was_paused = stored.readers.front().paused;
-        for (bool done = false; !done;) {
+        const auto after = find_start(from, force, stop);
+        const bool was_paused = catalog_of(route, stop).readers.front().paused;
+        while (true) {
             const auto idle = pause_and_wait(route, stop);
+            const auto again = find_passed(idle, after, stop);
             std::vector<Amendment> amendments;
             for (const auto& state : idle.readers) {
-                std::vector<Position> held;
-                detail::scan_held(*backend_, state.reader.id, stop, [&](const Entry& entry) {
-                    held.push_back(entry.position);
-                    return true;
-                });
                 const auto& [high_water, open] = state.cursor;
-                const auto again = Ranges{{after + 1, high_water}} - Ranges::of(std::move(held));
-                amendments.push_back({state.reader.id, was_paused, Cursor{high_water, open | again}});
+                amendments.push_back(
+                    {state.reader.id, was_paused, Cursor{high_water, open | again.at(state.reader.id)}});
             }
-            done = backend_->amend(idle, amendments, stop);
+            const auto outcome = describe_rewind(idle, again, from, after, stop);
+            if (!backend_->amend(idle, amendments, stop)) continue;
+            record(Action::rewound, route, {{after + 1, idle.high_water()}},
+                   util::cat(outcome.estimated ? "about " : "", outcome.messages, " messages, from ",
+                             from == Timestamp{} ? "the oldest" : to_text(from)),
+                   stop);
+            return outcome;
         }
-        const auto next = first.entries.empty() ? Entry{.position = stats.last_position + 1, .enqueued_at = stats.now}
-                                                : first.entries.front();
-        if (from == Timestamp{} || next.position == after + 1 || is_taken(stored, after, stop)) return {};
-        return {next.enqueued_at};
+    }
+
+    /// What `rewind` would return or throw now. Changes nothing.
+    [[nodiscard]] Rewind preview_rewind(std::string_view route, Timestamp from = {}, Force force = Force::no,
+                                        const std::stop_token& stop = {}) const {
+        const auto after = find_start(from, force, stop);
+        const auto catalog = catalog_of(route, stop);
+        return describe_rewind(catalog, find_passed(catalog, after, stop), from, after, stop);
     }
 
     /// Throws `NeedsForce` if it has undelivered messages. Forced, it discards those that are held; what only this
     /// route matched stays in the log for the next route that matches it.
     void remove(std::string_view route, Force force = Force::no, const std::stop_token& stop = {}) {
-        const auto snapshot = take_snapshot(*backend_, {}, stop);
-        for (const auto& one : snapshot.routes) {
-            if (one.name != route || force == Force::yes || (one.backlog == 0 && one.held_lanes == 0)) continue;
-            throw NeedsForce{"route " + one.name + " has messages that it has not delivered: force it to give them up"};
-        }
+        const auto last = backend_->read_stats(stop).last_position;
+        if (force == Force::no && has_undelivered(catalog_of(route, stop).readers, last, stop))
+            throw NeedsForce{
+                util::cat("route ", route, " has messages that it has not delivered: force it to give them up")};
         for (bool done = false; !done;) {
             const auto catalog = backend_->read_catalog(stop);
             done = backend_->swap_readers(catalog, {}, catalog.readers_of(route), stop);
         }
+        record(Action::removed, route, {{1, last}}, force == Force::yes ? "by force" : "", stop);
     }
 
 private:
+    using Passed = std::map<ReaderId, Ranges>;
+
+    void record(Action action, std::string_view route, Ranges positions, std::string reason,
+                const std::stop_token& stop) {
+        const HistoryRecord one{.action = action,
+                                .route = std::string{route},
+                                .author = author_,
+                                .reason = std::move(reason),
+                                .positions = std::move(positions)};
+        backend_->record({&one, 1}, stop);
+    }
+
+    /// An estimate of none is not enough to give messages up.
+    [[nodiscard]] bool has_undelivered(std::span<const ReaderState> route, Position last,
+                                       const std::stop_token& stop) const {
+        const auto has_pending = [&](std::size_t effort) {
+            return !detail::count_pending(*backend_, route, last, effort, stop).topics.empty();
+        };
+        return std::ranges::any_of(route, [](const ReaderState& state) { return state.held_lanes > 0; }) ||
+               has_pending(detail::LogCounter::usual_effort) || has_pending(detail::LogCounter::exact);
+    }
+
+    /// The position that a rewind starts after.
+    [[nodiscard]] Position find_start(Timestamp from, Force force, const std::stop_token& stop) const {
+        const auto stats = backend_->read_stats(stop);
+        const auto after = detail::position_before(*backend_, from, stats.last_position, stop);
+        const auto first = detail::entry_after(*backend_, after, stop);
+        if (stats.inbox_horizon && force == Force::no && !first.entries.empty())
+            spi::check_horizon(first.entries.front().enqueued_at, *stats.inbox_horizon);
+        return after;
+    }
+
+    /// The positions past `after` that each reader has passed and does not hold.
+    [[nodiscard]] Passed find_passed(const Catalog& route, Position after, const std::stop_token& stop) const {
+        Passed passed;
+        for (const auto& state : route.readers) {
+            std::vector<Position> held;
+            detail::scan_held(*backend_, state.reader.id, stop, [&](const Entry& entry, const HeldState& /*state*/) {
+                held.push_back(entry.position);
+                return true;
+            });
+            passed[state.reader.id] =
+                Ranges{{after + 1, state.cursor.high_water}} - state.cursor.open - Ranges::of(std::move(held));
+        }
+        return passed;
+    }
+
+    [[nodiscard]] Rewind describe_rewind(const Catalog& route, const Passed& again, Timestamp from, Position after,
+                                         const std::stop_token& stop) const {
+        const auto goes_again = [&](const Entry& entry) {
+            const auto* state = detail::reader_of(entry, route.readers);
+            return state != nullptr && again.at(state->reader.id).contains(entry.position);
+        };
+        const auto count =
+            detail::LogCounter{*backend_, goes_again, stop}.count({{after + 1, route.high_water()}}, 200'000);
+        Rewind outcome{.messages = count.total(), .estimated = count.estimated};
+        const auto stats = backend_->read_stats(stop);
+        const auto first = detail::entry_after(*backend_, after, stop);
+        const auto next = first.entries.empty() ? Entry{.position = stats.last_position + 1, .enqueued_at = stats.now}
+                                                : first.entries.front();
+        if (from != Timestamp{} && next.position != after + 1 && !is_taken(route, after, stop))
+            outcome.only_from = next.enqueued_at;
+        return outcome;
+    }
+
     /// The catalog, with only that route's readers.
     [[nodiscard]] Catalog catalog_of(std::string_view route, const std::stop_token& stop) const {
         auto catalog = backend_->read_catalog(stop);
@@ -115,6 +185,7 @@ private:
     }
 
     std::shared_ptr<OutboxBackend> backend_;
+    Author author_;
 };
 
 }  // namespace outbox

@@ -5,6 +5,13 @@
 #include <outbox/spi/backend.hpp>
 #include <set>
 
+namespace outbox {
+
+/// Told how many messages so far, after each batch of a long call.
+using Progress = std::function<void(std::size_t)>;
+
+}  // namespace outbox
+
 namespace outbox::detail {
 
 /// The first entry past `after`. Its views are good for as long as the page lives.
@@ -38,8 +45,7 @@ void scan_log(OutboxBackend& store, Position after, const std::stop_token& stop,
     }
 }
 
-/// The topics of that many entries at each end of the log. What no route takes is never purged, so it gathers at the
-/// start.
+/// The topics of that many entries at each end of the log.
 inline std::set<std::string> sample_topics(OutboxBackend& store, Position last, Position sample,
                                            const std::stop_token& stop) {
     std::set<std::string, std::less<>> topics;
@@ -53,14 +59,52 @@ inline std::set<std::string> sample_topics(OutboxBackend& store, Position last, 
     return {topics.begin(), topics.end()};
 }
 
-/// Visits a reader's held messages until `visit` returns false.
+/// Visits a reader's held messages, each with its state, until `visit` returns false.
 template <class Visit>
 void scan_held(OutboxBackend& store, ReaderId reader, const std::stop_token& stop, const Visit& visit) {
     for (std::optional<Release> after;;) {
         const auto page = store.read_held(reader, after, {.bodies = false}, stop);
-        if (!std::ranges::all_of(page.entries, visit) || !page.truncated) return;
+        for (std::size_t i = 0; i < page.entries.size(); ++i) {
+            if (!visit(page.entries[i], page.states[i])) return;
+        }
+        if (!page.truncated) return;
         after = {page.entries.back().position, page.entries.back().lane};
     }
+}
+
+/// The page of one held message, or an empty one.
+inline HeldPage held_copy(OutboxBackend& store, ReaderId reader, Release place, const std::stop_token& stop,
+                          bool bodies = true) {
+    auto page =
+        store.read_held(reader, Release{place.position - 1, place.lane}, {.messages = 1, .bodies = bodies}, stop);
+    return !page.entries.empty() && page.entries.front().position == place.position ? page : HeldPage{};
+}
+
+/// Visits pages of scheduled messages, soonest first, until `visit` returns false. With an id, just that message.
+template <class Visit>
+void scan_scheduled(OutboxBackend& store, const std::optional<Uuid>& id, bool bodies, const std::stop_token& stop,
+                    const Visit& visit) {
+    for (ScheduledQuery query{id};;) {
+        const auto page = store.read_scheduled(query, {.bodies = bodies}, stop);
+        if (!visit(page) || !page.truncated || id) return;
+        query = {id, page.entries.back().enqueued_at, page.entries.back().position};
+    }
+}
+
+/// Whether the entry has a topic that the pattern matches, and that key. Either may be absent.
+inline bool has_topic_and_key(const Entry& entry, const std::optional<std::string>& pattern,
+                              const std::optional<std::string>& key) {
+    return (!key || entry.key == *key) && (!pattern || matches(*pattern, spi::own_topic(entry.topic)));
+}
+
+inline HistoryRecord record_about(const Entry& entry, Action action, const std::string& route, const Author& author,
+                                  const std::string& reason = {}) {
+    return {.action = action,
+            .id = entry.id,
+            .route = route,
+            .topic = std::string{spi::own_topic(entry.topic)},
+            .author = author,
+            .reason = reason};
 }
 
 }  // namespace outbox::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <outbox/admin/scans.hpp>
 #include <outbox/message/deadline.hpp>
 #include <outbox/spi/backend.hpp>
 
@@ -16,6 +17,7 @@ struct ScheduledMessage {
 /// Selects the scheduled messages that match every field that is set.
 struct ScheduledFilter {
     std::optional<Uuid> id{};
+    /// A pattern.
     std::optional<std::string> topic{};
     std::optional<std::string> key{};
     /// A deadline's name.
@@ -27,7 +29,9 @@ struct ScheduledFilter {
 /// transaction. Calls throw `StoreError`.
 class ScheduledMessages {
 public:
-    explicit ScheduledMessages(std::shared_ptr<OutboxBackend> backend) : backend_{std::move(backend)} {}
+    /// The history names `author` for each cancel.
+    explicit ScheduledMessages(std::shared_ptr<OutboxBackend> backend, Author author = {})
+        : backend_{std::move(backend)}, author_{std::move(author)} {}
 
     /// The first `limit`, soonest first.
     [[nodiscard]] std::vector<ScheduledMessage> list(const ScheduledFilter& filter = {}, std::size_t limit = 100,
@@ -51,13 +55,15 @@ public:
     }
 
     /// Returns how many will now never be sent. `progress` is told how many so far.
-    std::size_t cancel(const ScheduledFilter& filter, const std::function<void(std::size_t)>& progress = {},
-                       const std::stop_token& stop = {}) {
+    std::size_t cancel(const ScheduledFilter& filter, const Progress& progress = {}, const std::stop_token& stop = {}) {
         std::size_t total = 0;
         scan(filter, stop, [&](const std::vector<ScheduledMessage>& batch) {
-            std::vector<Uuid> ids(batch.size());
-            std::ranges::transform(batch, ids.begin(), &ScheduledMessage::id);
-            if (!ids.empty()) total += backend_->unschedule(ids, stop);
+            std::vector<HistoryRecord> records;
+            records.reserve(batch.size());
+            for (const auto& one : batch)
+                records.push_back(
+                    {.action = Action::cancelled, .id = one.id, .topic = one.message.topic, .author = author_});
+            if (!records.empty()) total += backend_->unschedule(records, stop);
             if (progress) progress(total);
             return true;
         });
@@ -67,27 +73,23 @@ public:
 private:
     void scan(const ScheduledFilter& filter, const std::stop_token& stop,
               const std::function<bool(std::vector<ScheduledMessage>)>& visit) const {
-        for (ScheduledQuery query{filter.id};;) {
-            const auto page = backend_->read_scheduled(query, {}, stop);
+        detail::scan_scheduled(*backend_, filter.id, true, stop, [&](const Page& page) {
+            const auto is_in_time = [&](const Entry& entry) {
+                return !filter.due_before || entry.enqueued_at < *filter.due_before;
+            };
             std::vector<ScheduledMessage> batch;
-            bool more = page.truncated && !filter.id;
             for (const auto& entry : page.entries) {
-                query = {filter.id, entry.enqueued_at, entry.position};
-                if (filter.due_before && entry.enqueued_at >= *filter.due_before) {
-                    more = false;
-                    break;
-                }
-                if ((filter.topic && entry.topic != *filter.topic) || (filter.key && entry.key != *filter.key))
-                    continue;
-                ScheduledMessage one{entry.id, entry.enqueued_at, entry.salvage()};
+                if (!is_in_time(entry) || !detail::has_topic_and_key(entry, filter.topic, filter.key)) continue;
+                ScheduledMessage one{entry.id, entry.enqueued_at, spi::as_produced(entry).salvage()};
                 one.name = spi::deadline_name_of(one.message);
                 if (!filter.name || one.name == *filter.name) batch.push_back(std::move(one));
             }
-            if (!visit(std::move(batch)) || !more) return;
-        }
+            return visit(std::move(batch)) && std::ranges::all_of(page.entries, is_in_time);
+        });
     }
 
     std::shared_ptr<OutboxBackend> backend_;
+    Author author_;
 };
 
 }  // namespace outbox

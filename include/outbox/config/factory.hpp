@@ -11,6 +11,7 @@
 namespace outbox {
 
 class OutboxBackend;
+class PoisonStore;
 class Publisher;
 class Source;
 
@@ -32,6 +33,8 @@ struct Operations<OutboxBackend> {
     std::function<std::string(int from_version)> migration_sql{};
     /// For `outboxctl migrate --print`: the SQL that gives `grantee` the rights for a job. Does not connect.
     std::function<std::string(Role, const std::string& grantee)> grants_sql{};
+    /// For a server that may hold streams too: their poison. It is asked if no publisher has any. Does not connect.
+    std::function<std::shared_ptr<PoisonStore>()> make_poison_store{};
 };
 
 template <>
@@ -42,6 +45,8 @@ struct Operations<Publisher> {
     std::function<std::optional<Duration>(Publisher&, const std::string& stream)> read_retention{};
     std::function<void(Publisher&, const std::string& stream, std::optional<Duration>)> set_retention{};
 
+    /// Whether `Publisher::poison` is not null.
+    bool has_poison = false;
     /// For a route that names this section as its `source`. Checks the options, and does not connect.
     std::function<std::shared_ptr<Source>()> make_source{};
 };

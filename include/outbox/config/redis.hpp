@@ -37,9 +37,9 @@ inline Factory<OutboxBackend> redis() {
     };
     const auto read_operations = [](const Section& section) -> Operations<OutboxBackend> {
         // Redis has no schema, so `prepare` only checks the server's version and the stored format.
-        return {.check_schema = [options = read_redis_store(section)](const std::stop_token& stop) {
-            RedisBackend{options}.prepare(stop);
-        }};
+        const auto options = read_redis_store(section);
+        return {.check_schema = [options](const std::stop_token& stop) { RedisBackend{options}.prepare(stop); },
+                .make_poison_store = [options] { return RedisStreamPublisher{options}.poison(); }};
     };
     return {.name = "redis", .address_key = "url", .read = read, .read_operations = read_operations};
 }
@@ -63,7 +63,7 @@ inline Operations<Publisher> read_streams_operations(const Section& /*section*/)
     const auto set = [](Publisher& publisher, const std::string& stream, std::optional<Duration> retention) {
         dynamic_cast<RedisStreamPublisher&>(publisher).set_retention(stream, retention);
     };
-    return {.read_retention = read, .set_retention = set};
+    return {.read_retention = read, .set_retention = set, .has_poison = true};
 }
 
 /// Needs `outbox::redis`.

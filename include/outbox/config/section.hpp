@@ -15,11 +15,22 @@ namespace outbox::config {
 /// Reads `250ms`, `1.5s`, `1h 30m` or `7d`. Throws `ConfigError` naming `field`.
 Duration parse_duration(std::string_view text, std::string_view field);
 
+/// In the largest unit that gives a whole number, as `parse_duration` reads it.
+std::string format_duration(Duration time);
+
 /// Reads `4096`, `64KB` (powers of 1000) or `1MiB` (powers of 1024). Throws `ConfigError` naming `field`.
 std::size_t parse_size(std::string_view text, std::string_view field);
 
 /// The environment variable for an option: `relay.batch_size` gives `OUTBOX_RELAY_BATCH_SIZE`.
 std::string variable_name(std::string_view path);
+
+/// An option as it is in force.
+struct OptionValue {
+    /// With any secret hidden. Absent if the option has no value.
+    std::optional<std::string> value{};
+    /// `default`, `file`, or the name of a variable.
+    std::string origin{};
+};
 
 class Document;
 
@@ -51,7 +62,11 @@ public:
 
     template <class Value>
     void read(const std::string& key, std::optional<Value>& into) const {
-        if (Value value{}; read(key, value)) into = value;
+        if (Value value{}; read(key, value)) {
+            into = value;
+        } else {
+            show(key, std::nullopt);
+        }
     }
 
     template <class Value>
@@ -61,6 +76,9 @@ public:
         words.reserve(choices.size());
         for (const auto& [word, value] : choices) words.push_back(word);
         if (const auto word = choose(key, words)) into = choices.at(*word);
+        for (const auto& [word, value] : choices) {
+            if (value == into) show(key, word);
+        }
     }
 
     /// One of `words`, if a value was given.
@@ -69,6 +87,9 @@ public:
 
     /// Reads `user`, and `password` or `password_file`. The file is read on each connect. Null if there is no password.
     [[nodiscard]] CredentialProvider credentials(const std::string& key_prefix = "") const;
+
+    /// Says what value is in force for a key that has been read.
+    void show(const std::string& key, std::optional<std::string> value) const;
 
     /// Such as `relay.batch_size`.
     [[nodiscard]] std::string path_of(const std::string& key) const { return path_.empty() ? key : path_ + '.' + key; }

@@ -2,6 +2,7 @@
 
 #include <outbox/consume/handler_pool.hpp>
 #include <outbox/spi/lane_gate.hpp>
+#include <outbox/spi/tracer.hpp>
 
 #include <condition_variable>
 #include <mutex>
@@ -104,7 +105,7 @@ private:
     void run(const Entry& entry, Dispatcher& dispatcher, std::unique_lock<std::mutex>& lock) override {
         running_.push_back({.entry = &entry, .ordinal = begun_++, .seen_at = {}});
         lock.unlock();
-        auto result = dispatcher.dispatch(entry, stop_, *context_.logger);
+        auto result = handle(entry, dispatcher);
         lock.lock();
         std::erase_if(running_, [&](const Running& one) { return one.entry == &entry; });
         const bool failed = result.outcome != Outcome::delivered;
@@ -114,6 +115,13 @@ private:
         // A wake-up costs more than a quick handler does, and the relay polls by itself meanwhile.
         if (failed || !more || gate_.answered() == 1000) context_.wake();
         if (running_.empty() && stop_.stop_requested()) idle_.notify_all();
+    }
+
+    Result handle(const Entry& entry, Dispatcher& dispatcher) const {
+        if (context_.has_expired(entry)) return {&entry, Outcome::expired};
+        const auto dispatch = [&] { return dispatcher.dispatch(entry, stop_, *context_.logger); };
+        if (context_.tracer == nullptr) return dispatch();
+        return context_.tracer->around_handlers(context_.reader, entry, dispatch);
     }
 
     /// What waits behind a slow handler is handed back, or it would fill the memory that other lanes need.

@@ -86,6 +86,21 @@ public:
         return oldest;
     }
 
+    /// When the entry's batch was added. Before `sweep`.
+    [[nodiscard]] TimePoint added_at(const Entry* entry) const {
+        return std::prev(batches_.upper_bound(entry))->second.added_at;
+    }
+
+    /// Whether an entry has expired that is still unanswered.
+    [[nodiscard]] bool has_expired(TimePoint now) const {
+        for (const auto& [first, batch] : batches_) {
+            for (std::size_t i = 0; i < batch.entries.size(); ++i) {
+                if (!batch.answered[i] && batch.entries[i].expires_at <= now) return true;
+            }
+        }
+        return false;
+    }
+
     /// The lanes of a topic that have held entries in flight.
     [[nodiscard]] std::vector<LaneId> held_lanes(std::string_view topic) const {
         std::vector<LaneId> lanes;

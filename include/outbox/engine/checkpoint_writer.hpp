@@ -1,5 +1,7 @@
 #pragma once
 
+#include <outbox/admin/log_count.hpp>
+#include <outbox/admin/scans.hpp>
 #include <outbox/engine/crash_guard.hpp>
 #include <outbox/engine/intent.hpp>
 #include <outbox/engine/pipeline.hpp>
@@ -21,7 +23,7 @@ namespace outbox::detail {
 class CheckpointWriter {
 public:
     /// `transactions` is null for at-least-once.
-    CheckpointWriter(ProgressStore& store, Loaded loaded, Transactions* transactions, std::stop_token stop)
+    CheckpointWriter(OutboxBackend& store, Loaded loaded, Transactions* transactions, std::stop_token stop)
         : store_{store},
           fence_{loaded.fence},
           stored_{std::move(loaded.checkpoint)},
@@ -43,7 +45,7 @@ public:
         // The write also checks the lease. If that is gone, our recovery has just fenced the rightful owner, and we
         // must stop.
         if (transactional() || (!stored_.intent.empty() && !CrashGuard::is_note(stored_.intent))) {
-            write(*committed ? intent_.value().change : Change{{stored_.cursor, stored_.parked}});
+            write(*committed ? without_erased(intent_.value().change) : Change{{stored_.cursor, stored_.parked}});
         }
         intent_.reset();
         return true;
@@ -69,13 +71,27 @@ public:
     }
 
 private:
+    /// A stored intent can name a message that an operator has erased since. The store would refuse to hold that.
+    [[nodiscard]] Change without_erased(Change change) const {
+        std::vector<Position> positions(change.hold.size());
+        std::ranges::transform(change.hold, positions.begin(), &Hold::position);
+        std::set<Position> in_log;
+        const auto note = [&](const Entry& entry) { return in_log.insert(entry.position), false; };
+        LogCounter{store_, note, stop_}.count(Ranges::of(std::move(positions)), LogCounter::exact);
+        std::erase_if(change.hold, [&](const Hold& hold) {
+            return !in_log.contains(hold.position) &&
+                   held_copy(store_, lease().reader, {hold.position, hold.lane}, stop_, false).entries.empty();
+        });
+        return change;
+    }
+
     void write(const Change& change) {
         if (!store_.commit(fence_, change, stop_)) throw StoreError{"its lease is no longer valid"};
         ++fence_.serial;
         stored_ = change.checkpoint;
     }
 
-    ProgressStore& store_;
+    OutboxBackend& store_;
     Fence fence_;
     Checkpoint stored_;
     Transactions* transactions_;

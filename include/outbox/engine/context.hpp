@@ -2,6 +2,7 @@
 
 #include <outbox/delivery/reporting.hpp>
 #include <outbox/engine/incidents.hpp>
+#include <outbox/engine/sightings.hpp>
 #include <outbox/engine/source_board.hpp>
 #include <outbox/service/options.hpp>
 #include <outbox/spi/backend.hpp>
@@ -43,6 +44,7 @@ struct Context {
     Logger logger;
     Incidents incidents;
     SourceBoard sources;
+    Sightings sightings;
     /// Called at each heartbeat that finds the store full.
     std::function<void()> on_full = [] {};
     /// How many relays share `relay.in_flight_bytes`.

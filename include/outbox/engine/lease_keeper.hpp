@@ -78,7 +78,9 @@ public:
         finished_ = retiring && relays().empty();
         const auto started = context_.now();
         try {
+            const bool had_failed = !view().error.empty();
             beat(retiring, stop);
+            if (had_failed) context_.logger.info("the heartbeat has recovered");
         } catch (...) {
             if (!stop.stop_requested()) {
                 view_.set({view_.get().catalog, util::current_error()});

@@ -2,11 +2,14 @@
 
 #include <mutex>
 #include <outbox/admin/dead_letters.hpp>
+#include <outbox/admin/history.hpp>
 #include <outbox/admin/retentions.hpp>
+#include <outbox/admin/unrouted.hpp>
 #include <outbox/engine/context.hpp>
 #include <outbox/engine/purger.hpp>
 #include <outbox/service/component.hpp>
 #include <outbox/spi/durability.hpp>
+#include <outbox/util/guarded.hpp>
 
 #include <atomic>
 #include <set>
@@ -62,6 +65,31 @@ public:
         return deadline_topics_;
     }
 
+    void find_unrouted(const std::stop_token& stop) {
+        auto& store = *context_.backend;
+        const auto catalog = store.read_catalog(stop);
+        const auto seen = context_.sightings.take();
+        try {
+            note_unrouted(store, catalog, seen, stop);
+        } catch (const StoreError&) {
+            context_.sightings.add(seen);
+            throw;
+        }
+        const auto found = count_unrouted(store, catalog, store.read_stats(stop).last_position, 0, stop);
+        std::set<std::string> topics;
+        for (const auto& [name, topic] : found.topics) topics.insert(name);
+        const auto known = unrouted_topics_.get();
+        unrouted_topics_.set(topics);
+        for (const auto& name : topics) {
+            if (known.contains(name)) continue;
+            context_.logger.warn("no route takes topic " + util::quote(name),
+                                 "its messages stay in the log until one does");
+        }
+    }
+
+    /// As of the last `find_unrouted`.
+    [[nodiscard]] std::set<std::string> unrouted_topics() const { return unrouted_topics_.get(); }
+
     void purge(const std::stop_token& stop) {
         const auto started = context_.now();
         purge_again_at_ = never;
@@ -89,8 +117,10 @@ public:
             count = context_.backend->expire_inbox(before, 5000, stop);
         if (const auto age = context_.options.retention.dead_letters) {
             const auto kept = std::max(*age, catalog.retentions.dead_letters.value_or(*age));
-            total += DeadLetters{context_.backend}.discard({.died_before = now - kept}, {}, stop);
+            total += DeadLetters{context_.backend, {.name = "retention.dead_letters"}}.discard(
+                {.died_before = now - kept}, {}, stop);
         }
+        total += expire_history(catalog, now, stop);
         if (total > 0) context_.observer().on_expired(total);
     }
 
@@ -126,10 +156,29 @@ private:
     /// A subscription that is far behind may yet repeat what it handled just before it stopped.
     [[nodiscard]] Timestamp inbox_cutoff(const Catalog& catalog, Timestamp now, const std::stop_token& stop) const {
         const auto own = context_.options.retention.inbox.value_or(std::chrono::days{30});
-        auto before = now - std::max({own, catalog.retentions.inbox.value_or(own),
-                                      catalog.log_retention(context_.log_retention())});
+        const auto kept =
+            std::max({own, catalog.retentions.inbox.value_or(own), catalog.log_retention(context_.log_retention())});
+        return std::min(now - kept, oldest_unpassed(catalog, true, stop));
+    }
+
+    /// A route that is behind keeps old messages in the log, so the records of those stay too.
+    std::size_t expire_history(const Catalog& catalog, Timestamp now, const std::stop_token& stop) const {
+        const auto unpassed = oldest_unpassed(catalog, false, stop);
+        std::size_t total = 0;
+        for (const auto part : {HistoryPart::changes, HistoryPart::expiries}) {
+            const auto kept = kept_for(part, catalog.log_retention(context_.log_retention()));
+            for (std::size_t count = 1; count > 0; total += count)
+                count = context_.backend->expire_history(part, std::min(now - kept, unpassed), 5000, stop);
+        }
+        return total;
+    }
+
+    /// When the oldest entry entered the log that a reader has yet to pass.
+    [[nodiscard]] Timestamp oldest_unpassed(const Catalog& catalog, bool only_handlers,
+                                            const std::stop_token& stop) const {
+        auto before = Timestamp::max();
         for (const auto& state : catalog.readers) {
-            if (state.reader.kind != handlers_kind) continue;
+            if (only_handlers && state.reader.kind != handlers_kind) continue;
             const auto next = context_.backend->read(state.cursor, {.messages = 1, .bodies = false}, stop);
             if (!next.entries.empty()) before = std::min(before, next.entries.front().enqueued_at);
         }
@@ -145,6 +194,7 @@ private:
     std::atomic<TimePoint> purge_again_at_{};
     mutable std::mutex mutex_;
     std::set<std::string> deadline_topics_;
+    util::Guarded<std::set<std::string>> unrouted_topics_;
     /// The checks that have been reported as unknown.
     std::set<std::string> unknown_;
 };

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <outbox/admin/unrouted.hpp>
 #include <outbox/delivery/failure_policy.hpp>
 #include <outbox/delivery/in_flight.hpp>
 #include <outbox/engine/context.hpp>
 #include <outbox/engine/crash_guard.hpp>
+#include <outbox/engine/dead_expiry.hpp>
 #include <outbox/engine/deferrals.hpp>
 #include <outbox/engine/held_view.hpp>
 #include <outbox/engine/staged_messages.hpp>
@@ -44,10 +46,12 @@ public:
         std::function<bool(const Entry&)> holds_from;
     };
 
-    Pipeline(const Reader& reader, spi::FailurePolicy& policy, CrashGuard& guard, Cursor stored, Questions ask)
+    Pipeline(const Reader& reader, spi::FailurePolicy& policy, CrashGuard& guard, DeadExpiry& dead_expiry,
+             Cursor stored, Questions ask)
         : reader_{reader},
           policy_{policy},
           guard_{guard},
+          dead_expiry_{dead_expiry},
           ask_{std::move(ask)},
           cursor_{std::move(stored)},
           stored_mark_{cursor_.high_water},
@@ -60,6 +64,15 @@ public:
     [[nodiscard]] HeldView& held() { return held_; }
     [[nodiscard]] Deferrals& deferred() { return deferred_; }
 
+    /// The store's time when this process's clock read zero. Absent until a page of the log has come.
+    [[nodiscard]] std::optional<Timestamp> store_epoch() const { return store_epoch_; }
+
+    /// The messages that were given up since the last call. The history must have them before the next checkpoint.
+    std::vector<HistoryRecord> take_expired() { return std::exchange(expired_, {}); }
+
+    /// The topics that the reader does not take, among the entries that it has passed since the last call.
+    TopicSightings take_foreign_topics() { return std::exchange(foreign_, {}); }
+
     /// Reopens the deferred messages that can go on. True if there were any.
     bool reopen_deferred() {
         const auto freed = deferred_.take_freed(policy_.parking());
@@ -71,17 +84,26 @@ public:
     /// So nothing held is sent until the log has been read again up to the stored mark.
     [[nodiscard]] bool may_send_held() const { return reread_; }
 
-    /// Passes the page, and leaves in it only this reader's entries.
-    void select(Page& page) {
+    /// Passes the page, and leaves in it only this reader's entries that have not expired.
+    void select(Page& page, TimePoint now) {
+        // A page that was fetched ahead is older than it looks.
+        const auto epoch = page.read_at - now.time_since_epoch();
+        store_epoch_ = page.truncated && store_epoch_ ? std::max(*store_epoch_, epoch) : epoch;
         cursor_.pass(page.covered());
         reread_ = reread_ || !page.truncated || page.entries.back().position >= stored_mark_;
         std::optional<std::string_view> topic;
         bool taken = false;
-        std::erase_if(page.entries, [&](const Entry& entry) {
-            if (entry.topic != topic) taken = reader_.takes(topic.emplace(entry.topic));
-            return !taken || !reader_.owns_key_of(entry);
-        });
-        for (auto& entry : page.entries) entry.lane = lane_of(entry);
+        auto kept = page.entries.begin();
+        for (auto& entry : page.entries) {
+            if (entry.topic != topic) {
+                taken = reader_.takes(topic.emplace(entry.topic));
+                if (!taken && !foreign_.contains(entry.topic)) foreign_.emplace(entry.topic, entry.position);
+            }
+            if (!taken || !reader_.owns_key_of(entry) || expire(entry, now)) continue;
+            entry.lane = lane_of(entry);
+            *kept++ = entry;
+        }
+        page.entries.erase(kept, page.entries.end());
     }
 
     /// Holds what must wait, and returns the rest for the session. `held_lanes` answers `HeldView::unknown_lanes`.
@@ -102,9 +124,12 @@ public:
         std::unordered_set<LaneId> whole;
         std::optional<LaneId> stopped;
         for (std::size_t i = 0; i < page.entries.size(); ++i) {
-            const Entry& entry = page.entries[i];
-            if (entry.lane == stopped) continue;
-            if (page.states[i].due && may_send(entry, page.states[i].attempts)) {
+            Entry& entry = page.entries[i];
+            if (expire(entry, now, page.states[i].reason)) {
+                held_.release({entry.position, entry.lane});
+            } else if (entry.lane == stopped) {
+                continue;
+            } else if (page.states[i].due && may_send(entry, page.states[i].attempts)) {
                 entries.push_back(entry);
                 attempts.push_back(page.states[i].attempts);
                 whole.insert(entry.lane);
@@ -115,7 +140,7 @@ public:
         }
         if (page.truncated) whole.erase(page.entries.back().lane);
         const bool beside_others = !in_flight_.held_lanes(topic).empty();
-        if (entries.empty() && !beside_others) held_.nothing_due(topic);
+        if (entries.empty() && !beside_others && expired_.empty()) held_.nothing_due(topic);
         if (entries.empty() || !page.truncated) held_.all_due_in_flight(topic);
         held_.sent(topic, entries.size(), std::move(whole));
         return in_flight_.add(std::move(entries), std::move(attempts), std::move(page.memory),
@@ -123,7 +148,7 @@ public:
     }
 
     /// With `ending`, no more will be submitted before a reload.
-    Tally settle(std::span<const Result> results, bool ending) {
+    Tally settle(std::span<const Result> results, bool ending, TimePoint now) {
         Tally tally;
         const auto outage = std::ranges::find(results, Outcome::unavailable, &Result::outcome);
         if (outage != results.end()) tally.outage = util::printable(outage->reason);
@@ -141,9 +166,12 @@ public:
                 ++tally.delivered;
                 policy_.note_delivery(entry);
                 if (origin.held) held_.release({entry.position, entry.lane});
+            } else if (result.outcome == Outcome::expired) {
+                expired_.push_back(expiry_record(entry, reader_));
+                if (origin.held) held_.release({entry.position, entry.lane});
             } else if (result.outcome != Outcome::unavailable && result.outcome != Outcome::skipped) {
                 ++tally.refused;
-                settle_refusal(result, origin);
+                settle_refusal(result, origin, now);
             } else {
                 if (result.outcome == Outcome::unavailable) ++tally.unavailable;
                 if (origin.held) continue;
@@ -206,9 +234,23 @@ private:
         return !parking.parked(entry.topic) || (!parking.blocks(entry.topic) && take_room(entry));
     }
 
-    void settle_refusal(const Result& result, spi::InFlight::Origin origin) {
+    /// Moves the entry's expiry from its headers to `expires_at`. True if it has expired, and is given up.
+    bool expire(Entry& entry, TimePoint now, const std::string& last_failure = {}) {
+        const auto expiry = spi::take_expiry(entry);
+        if (!expiry) return false;
+        entry.expires_at = TimePoint{*expiry - store_epoch_.value()};
+        if (now < entry.expires_at) return false;
+        guard_.survive(entry.position);
+        expired_.push_back(expiry_record(entry, reader_, last_failure));
+        return true;
+    }
+
+    void settle_refusal(const Result& result, spi::InFlight::Origin origin, TimePoint now) {
         const Entry& entry = *result.entry;
-        const auto how = policy_.on_failure(result, origin.attempts);
+        auto how = policy_.on_failure(result, origin.attempts);
+        // A back-off must not hold the lane past the expiry.
+        if (how.due_in && entry.expires_at != never)
+            how.due_in = std::clamp(entry.expires_at - now, Duration::zero(), *how.due_in);
         const bool only_waits = result.outcome == Outcome::topic_unavailable && !origin.held;
         if (!only_waits || !defer(entry, held_.may_hold_lane_of(entry))) hold_failed(entry, how);
         if (result.outcome != Outcome::rejected || !policy_.parking().parked(entry.topic)) return;
@@ -225,6 +267,7 @@ private:
     void hold_failed(const Entry& entry, const Hold& how) {
         hold(entry, how);
         failures_.push_back(how);
+        if (!how.due_in) dead_expiry_.note(entry.expires_at);
     }
 
     /// Leaves an entry of the log waiting there, if the store has no room for a copy. False if it must be held.
@@ -290,6 +333,7 @@ private:
     const Reader& reader_;
     spi::FailurePolicy& policy_;
     CrashGuard& guard_;
+    DeadExpiry& dead_expiry_;
     Questions ask_;
     Cursor cursor_;
     Position stored_mark_;
@@ -305,6 +349,9 @@ private:
     /// What each parked topic may still copy when there is no room.
     std::map<std::string, std::size_t> probe_bytes_;
     std::vector<Position> unsent_;
+    std::optional<Timestamp> store_epoch_;
+    std::vector<HistoryRecord> expired_;
+    TopicSightings foreign_;
     /// The uncommitted holds of messages that failed, rather than queued behind one.
     std::vector<Hold> failures_;
 };

@@ -114,7 +114,13 @@ inline Registration register_route(OutboxBackend& store, const Route& route,
             widening->id = static_cast<ReaderId>(random() >> 1U);
             readers.push_back({*widening, *cursor});
         }
-        store.swap_readers(catalog, readers, {}, stop);
+        if (!store.swap_readers(catalog, readers, {}, stop) || route.options.start_from != StartFrom::now) continue;
+        const HistoryRecord skipped{.action = Action::skipped,
+                                    .route = route.name,
+                                    .reason = "the route started from now",
+                                    .positions = Ranges{{1, cursor->high_water}} - cursor->open,
+                                    .generation = widening->generation};
+        if (!skipped.positions.empty()) store.record({&skipped, 1}, stop);
     }
 }
 

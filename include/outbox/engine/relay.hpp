@@ -145,11 +145,14 @@ private:
         const auto held = held_lease_.get();
         const bool lapsed = context_.now() >= held.until;
         if (lapsed || (checkpoints_ && checkpoints_->lease() != held.lease)) close();
+        // Another owner may have let messages die meanwhile.
+        if (std::exchange(last_lease_, held.lease) != held.lease) dead_expiry_ = {};
         if (!draining() && (run_ ? run_->may_hand_over(handing_over_) : handing_over_.load()))
             drain(context_.now() + context_.options.lease.ttl);
         if (awaiting_last_answers_) {
             session_->poll();
-            if (session_->outlasts_stalls() && !draining()) return context_.now() + poll_interval;
+            const bool expired = run_ && run_->has_expired_in_flight();
+            if (session_->outlasts_stalls() && !draining() && !expired) return context_.now() + poll_interval;
             close();
         }
         if (!run_ && draining()) return finish();
@@ -191,7 +194,9 @@ private:
                                                .logger = &context_.logger,
                                                .transactional = exactly_once,
                                                .holds_lease = [this, lease] { return holds(lease); },
-                                               .timeline = lease.timeline});
+                                               .timeline = lease.timeline,
+                                               .now = [this] { return context_.now(); },
+                                               .tracer = context_.options.tracer.get()});
         }
         checkpoints_ = std::make_unique<detail::CheckpointWriter>(*context_.backend, std::move(*loaded),
                                                                   exactly_once ? &session_->transactions() : nullptr,
@@ -205,12 +210,15 @@ private:
         };
         const auto report = [this](const std::string& trouble) {
             if (!trouble.empty()) return fail(trouble);
-            if (pace_.on_success()) trouble_.set({});
+            if (!pace_.on_success()) return;
+            trouble_.set({});
+            context_.logger.info(reader_.label() + " has recovered");
         };
         run_ = std::make_unique<detail::Run>(detail::Run::Dependencies{.context = context_,
                                                                        .reader = reader_,
                                                                        .breaker = breaker(),
                                                                        .policy = policy_,
+                                                                       .dead_expiry = dead_expiry_,
                                                                        .session = *session_,
                                                                        .stop = stop_.get_token(),
                                                                        .check_lease = check_lease,
@@ -235,6 +243,9 @@ private:
         } else if (!slow.empty() && run_ && run_->interrupted()) {
             // No other lane can go on until the slow handler ends, so closing the session asks the handler to give up.
             fail(slow);
+        } else if (outlasting_ && run_ && run_->has_expired_in_flight()) {
+            // Only closing the session keeps it from sending the entry when the destination is back.
+            context_.logger.debug(reader_.label() + " closes its session, in which a message has expired");
         } else if (now < drain_until_.load()) {
             return std::min(now + poll_interval, drain_until_.load());
         }
@@ -297,6 +308,7 @@ private:
     std::atomic<std::size_t> catch_ups_done_ = 0;
 
     spi::FailurePolicy policy_;
+    detail::DeadExpiry dead_expiry_;
     std::size_t subscription_;
     spi::RecoveryPace pace_;
     /// The store failed, so the run is over. But a session that outlasts stalls is kept until it has all its answers,
@@ -304,6 +316,7 @@ private:
     bool awaiting_last_answers_ = false;
     /// The breaker is open because of a stall or an outage that the session is outlasting.
     bool outlasting_ = false;
+    Lease last_lease_;
     TimePoint loaded_at_{};
     std::unique_ptr<detail::CheckpointWriter> checkpoints_;
     std::unique_ptr<detail::Run> run_;

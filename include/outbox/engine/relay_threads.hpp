@@ -49,6 +49,10 @@ public:
         keeper_.set(keeper);
         // The first heartbeat is part of the start, so that health is right as soon as that returns.
         keeper->step(cancelled);
+        if (const auto error = keeper->view().error; !error.empty()) {
+            join();
+            throw StoreError{error};
+        }
         auto& clock = *context_.options.clock;
         heartbeat_ = std::make_unique<util::Worker>(clock, heartbeat_signal_, [keeper](const auto& stop) {
             const auto next = keeper->step(stop);

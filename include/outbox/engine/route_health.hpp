@@ -9,10 +9,15 @@
 namespace outbox::detail {
 
 /// The store as of the last heartbeat, and this instance's relays.
-inline void report_routes(Health& health, const LeaseKeeper& keeper, const std::set<std::string>& deadline_topics) {
+inline void report_routes(Health& health, const LeaseKeeper& keeper, const std::set<std::string>& deadline_topics,
+                          const std::set<std::string>& unrouted_topics) {
     const auto [catalog, error, full] = keeper.view();
     if (!error.empty()) return health.report(Health::Status::down, "the store cannot be reached: " + error);
-    report_catalog(health, catalog);
+    for (const auto& problem : symptoms_of(catalog)) spi::degrade(health, problem.text);
+    for (const auto& topic : unrouted_topics) {
+        if (!catalog.routes(topic) && !deadline_topics.contains(topic))
+            spi::degrade(health, unrouted_problem(topic).text);
+    }
     if (full) spi::degrade(health, "the store is full, or nearly so");
     for (const auto& topic : deadline_topics) {
         if (!catalog.routes(topic))

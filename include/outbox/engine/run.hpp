@@ -7,6 +7,7 @@
 #include <outbox/engine/handler_control.hpp>
 #include <outbox/engine/log_reader.hpp>
 #include <outbox/engine/pipeline.hpp>
+#include <outbox/spi/tracer.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -27,6 +28,7 @@ public:
         const Reader& reader;
         CircuitBreaker& breaker;
         spi::FailurePolicy& policy;
+        DeadExpiry& dead_expiry;
         Session& session;
         std::stop_token stop;
         /// Throws unless the lease is still good.
@@ -42,6 +44,7 @@ public:
           pipeline_{deps_.reader,
                     deps_.policy,
                     guard_,
+                    deps_.dead_expiry,
                     checkpoints.stored().cursor,
                     {.room = [this] { return room_for_copies(); },
                      .holds_from = [this](const Entry& entry) { return holds_from(entry); }}},
@@ -80,6 +83,8 @@ public:
 
     /// Since when the destination has owed an answer and given none.
     [[nodiscard]] TimePoint waiting_since() const { return !settled() || committing_ ? progress_at_ : never; }
+
+    [[nodiscard]] bool has_expired_in_flight() const { return pipeline_.in_flight().has_expired(now()); }
 
     /// Says when there is more to do, or nothing once the run is over and its progress stored.
     /// With `ending` it takes no more messages.
@@ -146,9 +151,10 @@ private:
         const auto settlements = deps_.session.take_settlements();
         if (results.empty() && settlements.empty()) return;
         const auto aborted = std::ranges::find(settlements, false, &Settlement::committed);
-        auto tally = pipeline_.settle(results, ending || aborted != settlements.end());
+        auto tally = pipeline_.settle(results, ending || aborted != settlements.end(), now());
         for (const auto& settlement : settlements) tally.delivered += pipeline_.settle(settlement);
         report_times(results);
+        record_expired();
         dirty_ = true;
         progress_at_ = now();
         delivered_ += tally.delivered;
@@ -180,10 +186,13 @@ private:
         auto& observer = deps_.context.observer();
         const auto at = now();
         ages_.clear();
+        auto* tracer = handlers_ ? nullptr : deps_.context.options.tracer.get();
+        const auto store_now = pipeline_.store_epoch().value_or(Timestamp{}) + at.time_since_epoch();
         for (const auto& result : results) {
+            if (tracer != nullptr)
+                tracer->on_sent(deps_.reader, result, at - pipeline_.in_flight().added_at(result.entry));
             if (result.outcome != Outcome::delivered && result.outcome != Outcome::staged) continue;
-            ages_.push_back(
-                std::max(store_epoch_ + at.time_since_epoch() - result.entry->enqueued_at, Duration::zero()));
+            ages_.push_back(std::max(store_now - result.entry->enqueued_at, Duration::zero()));
         }
         observer.on_latencies(deps_.reader, ages_);
         for (const auto [submitted_at, held] : pipeline_.sweep()) {
@@ -197,6 +206,21 @@ private:
         const auto in_time =
             std::chrono::milliseconds{200} * static_cast<std::int64_t>(count) / std::max(took, Duration{1});
         held_page_size_ = std::max(std::min(static_cast<std::size_t>(in_time), 4 * count), smallest_held_page);
+    }
+
+    /// Returns how many.
+    std::size_t record_expired() {
+        const auto records = pipeline_.take_expired();
+        if (records.empty()) return 0;
+        store().record(records, deps_.stop);
+        announce_expiries(records.size());
+        return records.size();
+    }
+
+    void announce_expiries(std::size_t count) {
+        deps_.context.observer().on_messages_expired(deps_.reader, count);
+        deps_.context.logger.warn(deps_.reader.label() + " gave up messages that had expired",
+                                  util::cat(count, " of them; `outboxctl history --expired` lists them"));
     }
 
     void announce_deliveries() {
@@ -266,13 +290,13 @@ private:
     void send_log(const Budget& budget) {
         auto page = log_.read(pipeline_.cursor(), budget, deps_.stop);
         check_timeline(page);
-        // A page that was fetched ahead is older than it looks.
-        if (!page.truncated || store_epoch_ == Timestamp{}) store_epoch_ = page.read_at - now().time_since_epoch();
         caught_up_ = !page.truncated;
         read_at_ = page.truncated ? now() : page.look_again ? now() + *page.look_again : never;
         dirty_ = dirty_ || !page.entries.empty() || !page.empty.empty();
         const auto bytes = spi::InFlight::weigh(page.entries);
-        pipeline_.select(page);
+        pipeline_.select(page, now());
+        record_expired();
+        deps_.context.sightings.add(pipeline_.take_foreign_topics());
         auto lanes = pipeline_.held().unknown_lanes(page.entries);
         if (!lanes.empty()) lanes = store().find_held_lanes(deps_.reader.id, lanes, deps_.stop);
         std::ranges::sort(lanes);
@@ -288,14 +312,17 @@ private:
         auto budget = room();
         if (now() < due_at || !budget) return;
         const std::string topic{name};
-        if (deps_.policy.parking().parked(topic))
+        const bool among_expired = topic == expiring_topic_;
+        if (deps_.policy.parking().parked(topic) && !among_expired)
             budget->messages = std::min(budget->messages, spi::Parking::probe_size);
-        if (handlers_) budget->messages = std::min(budget->messages, held_page_size_);
+        if (handlers_ && !among_expired) budget->messages = std::min(budget->messages, held_page_size_);
         const auto busy = pipeline_.in_flight().held_lanes(topic);
         auto page = store().read_due(deps_.reader.id, {topic, busy}, *budget, deps_.stop);
         // On a new timeline the held set can be another owner's, before our lease has run out.
         check_timeline(entry_after(store(), pipeline_.cursor().high_water, deps_.stop));
-        submit(pipeline_.admit(topic, std::move(page), now()));
+        const auto entries = pipeline_.admit(topic, std::move(page), now());
+        submit(entries);
+        expiring_topic_ = record_expired() > 0 && entries.empty() ? topic : std::string{};
         dirty_ = dirty_ || held.uncommitted() > 0;
         // While a lane is in flight it is its topic's first due, which hides when the others are.
         if (handlers_ && pipeline_.in_flight().held_bytes() > 0)
@@ -364,13 +391,25 @@ private:
         checkpoints_.store(change);
     }
 
-    /// While anything is held this also runs on an interval, to notice a replay whose notification was lost.
+    void expire_dead() {
+        const auto epoch = pipeline_.store_epoch();
+        if (!epoch || pipeline_.held().empty() || pipeline_.held().uncommitted() > 0) return;
+        const auto count =
+            deps_.dead_expiry.step(store(), deps_.reader, *epoch, *deps_.context.options.clock, deps_.stop);
+        if (count > 0) announce_expiries(count);
+    }
+
+    /// While anything is held this also runs on an interval, to notice an expiry, or a replay whose notification was
+    /// lost.
     void refresh() {
+        expire_dead();
         auto& held = pipeline_.held();
         const auto summary = store().summarize_held(deps_.reader.id, HeldView::lane_limit, deps_.stop);
         held.refresh(summary, now());
         refresh_at_ = held.empty() ? never : now() + deps_.context.options.poller.interval;
+        if (held.empty()) deps_.dead_expiry.clear();
         if (held.uncommitted() == 0) {
+            if (pipeline_.store_epoch()) refresh_at_ = std::min(refresh_at_, deps_.dead_expiry.next_page_at());
             pipeline_.deferred().check_lanes(
                 [this](const auto& lanes) { return store().find_held_lanes(deps_.reader.id, lanes, deps_.stop); });
         }
@@ -400,9 +439,9 @@ private:
     TimePoint checkpointed_at_{};
     TimePoint commit_asked_at_{};
     TimePoint progress_at_{};
-    /// The store's time when this process's clock read zero.
-    Timestamp store_epoch_{};
     std::vector<Duration> ages_;
+    /// Every message of this topic's last held page had expired, so its next page need not be a small one.
+    std::string expiring_topic_;
     /// Deliveries that the observer has yet to hear of.
     std::size_t delivered_ = 0;
     /// There is progress to store.

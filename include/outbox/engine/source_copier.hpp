@@ -174,12 +174,14 @@ private:
         const auto state = session_ ? session_->state() : SourceSession::State{};
         status_.partitions = state.partitions;
         status_.lag = state.lag;
-        status_.trouble = error_.empty() ? state.trouble : error_;
+        const bool had_trouble = !std::exchange(status_.trouble, error_.empty() ? state.trouble : error_).empty();
         if (status_.trouble.empty() && status_.paused && context_.now() >= paused_at_ + check_interval)
             status_.trouble = "it is paused, since " + why_paused_;
         if (!status_.trouble.empty()) {
             status_.trouble = util::printable(util::cat(status_.trouble, "; records not copied yet: ", state.lag));
             context_.logger.error("the source of route " + route(), status_.trouble);
+        } else if (had_trouble && session_) {
+            context_.logger.info("the source of route " + route() + " has recovered");
         }
         context_.sources.set(status_);
     }

@@ -181,11 +181,17 @@ public:
         return find(reader).held.read_all(after, budget, now());
     }
 
-    std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+    std::size_t resolve(ReaderId reader, std::span<const Resolution> messages, Remedy remedy,
                         const Stop& stop) override {
         const auto lock = enter(stop);
         state_.notify(Notification::held);
-        return find(reader).held.resolve(positions, remedy, now());
+        std::size_t count = 0;
+        for (const auto& [position, lane, record] : messages) {
+            if (!find(reader).held.resolve(position, remedy, now())) continue;
+            state_.history.add(record, now());
+            ++count;
+        }
+        return count;
     }
 
     Promotion promote(const Budget& budget, const Stop& stop) override {
@@ -211,12 +217,33 @@ public:
         return state_.timers.page(query, budget);
     }
 
-    std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override {
+    std::size_t unschedule(std::span<const HistoryRecord> records, const Stop& stop) override {
         const auto lock = enter(stop);
-        const auto chosen = [&](const auto& row) { return std::ranges::count(ids, row.id) > 0; };
-        const auto count = state_.timers.change(chosen, std::nullopt, this);
+        std::vector<const HistoryRecord*> done;
+        const auto chosen = [&](const auto& row) {
+            const auto found = std::ranges::find(records, row.id, &HistoryRecord::id);
+            if (found != records.end()) done.push_back(&*found);
+            return found != records.end();
+        };
+        state_.timers.change(chosen, std::nullopt, this);
         state_.timers.end(this, true);
-        return count;
+        for (const auto* record : done) state_.history.add(*record, now());
+        return done.size();
+    }
+
+    void record(std::span<const HistoryRecord> records, const Stop& stop) override {
+        const auto lock = enter(stop);
+        for (const auto& one : records) state_.history.add(one, now());
+    }
+
+    std::vector<HistoryRecord> read_history(const HistoryQuery& query, const Stop& stop) override {
+        const auto lock = enter(stop);
+        return state_.history.read(query);
+    }
+
+    std::size_t expire_history(HistoryPart part, Timestamp before, std::size_t limit, const Stop& stop) override {
+        const auto lock = enter(stop);
+        return state_.history.expire(part, before, limit);
     }
 
     Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override {
@@ -263,6 +290,13 @@ public:
                 .last_position = state_.log.last_position(),
                 .bytes = state_.log.bytes(),
                 .scheduled = state_.timers.page({}, {count_limit, SIZE_MAX}).entries.size()};
+    }
+
+    Census take_census(const Stop& stop) override {
+        const auto lock = enter(stop);
+        Census census{.scheduled = std::ssize(state_.timers.page({}, {SIZE_MAX, SIZE_MAX}).entries)};
+        for (const auto& [id, stored] : state_.readers) stored.held.count(id, census.held);
+        return census;
     }
 
     std::size_t repair(const Stop& /*stop*/) override { return 0; }

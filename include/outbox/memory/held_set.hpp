@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/memory/log.hpp>
+#include <outbox/spi/census.hpp>
 #include <outbox/spi/checkpoint.hpp>
 
 #include <algorithm>
@@ -38,17 +39,28 @@ public:
         }
     }
 
-    std::size_t resolve(std::span<const Position> positions, Remedy remedy, Timestamp now) {
-        std::size_t count = 0;
-        for (const auto position : positions) {
-            const auto found = held_.find(position);
-            if (found == held_.end() || found->second.state.due_at) continue;
-            ++count;
-            found->second.state.due_at = now;
-            found->second.state.attempts = 0;
-            if (remedy == Remedy::discard) held_.erase(found);
+    /// False if the remedy does not apply.
+    bool resolve(Position position, Remedy remedy, Timestamp now) {
+        const auto found = held_.find(position);
+        if (found == held_.end() || (found->second.state.due_at && remedy != Remedy::erase)) return false;
+        found->second.state.due_at = now;
+        found->second.state.attempts = 0;
+        if (remedy != Remedy::replay) held_.erase(found);
+        return true;
+    }
+
+    void count(ReaderId reader, std::vector<HeldCount>& into) const {
+        std::map<std::string, HeldCount> topics;
+        for (const auto& [lane, queue] : lanes()) {
+            const auto& head = *queue.front()->row;
+            const HeldCount none{.reader = reader, .topic = head.message.topic, .oldest = head.enqueued_at};
+            auto& count = topics.try_emplace(none.topic, none).first->second;
+            ++count.lanes;
+            count.messages += std::ssize(queue);
+            count.dead += std::ranges::count_if(queue, [](const Held* one) { return !one->state.due_at; });
+            count.oldest = std::min(count.oldest, head.enqueued_at);
         }
-        return count;
+        for (const auto& [topic, count] : topics) into.push_back(count);
     }
 
     [[nodiscard]] std::size_t count_lanes() const { return lanes().size(); }

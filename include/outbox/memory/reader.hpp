@@ -45,6 +45,7 @@ struct MemoryReader {
     void amend(const Amendment& amendment, Timestamp now) {
         paused = amendment.paused;
         if (expires_at <= now) release();
+        if (amendment.restart) ++epoch;
         if (amendment.cursor) checkpoint = {*amendment.cursor, checkpoint.parked};
     }
 

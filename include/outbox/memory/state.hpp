@@ -1,6 +1,7 @@
 #pragma once
 
 #include <outbox/base/clock.hpp>
+#include <outbox/memory/history.hpp>
 #include <outbox/memory/reader.hpp>
 #include <outbox/memory/timers.hpp>
 #include <outbox/spi/backend.hpp>
@@ -27,6 +28,7 @@ struct MemoryContents {
 
     MemoryLog log;
     MemoryTimers timers;
+    MemoryHistory history;
     /// By topic and deduplication key.
     std::map<std::pair<std::string, std::string>, Dedup> dedup;
     /// By source.

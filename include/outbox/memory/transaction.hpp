@@ -66,7 +66,7 @@ private:
             claimed_.push_back(&first);
         }
         detail::MemoryRow row{.id = id, .enqueued_at = now, .message = std::move(message), .headers = {}};
-        encode_headers(row.message.headers, row.headers);
+        spi::append_stored_headers(row.message, row.headers);
         if (const auto due = row.message.due) {
             store_.timers.add(std::move(row), due->from(now), this);
         } else {

@@ -8,8 +8,8 @@
 
 namespace outbox {
 
-/// When a scheduled message joins the log: after a delay, or at an instant. Both go by the store's clock,
-/// and one that is already past means at once.
+/// When a message joins the log or expires: after a delay, or at an instant. Both go by the store's clock, and one
+/// that is already past means at once.
 class Due {
 public:
     /// Throws `InvalidMessage` for more than 100 years.

@@ -26,6 +26,8 @@ struct Message {
     std::optional<std::string> dedup_key{};
     /// If set, it joins the log only then, and can be cancelled or rescheduled until then.
     std::optional<Due> due{};
+    /// If set, it is given up instead of sent from then on. A delay counts from when it joins the log.
+    std::optional<Due> expires{};
 
     friend bool operator==(const Message&, const Message&) = default;
 };
@@ -66,6 +68,15 @@ namespace spi {
 template <class... Parts>
 [[noreturn]] void refuse_message(const Message& message, const Parts&... why) {
     throw InvalidMessage{util::cat("message for topic ", util::quote(message.topic), " refused: ", why...)};
+}
+
+/// Leads the stored headers of a message that expires. Its value is the `Due::text` of the expiry.
+inline constexpr std::string_view expiry_header = "outbox.expires";
+
+/// Appends the stored form of the message's headers, with its expiry.
+inline void append_stored_headers(const Message& message, std::string& out) {
+    if (message.expires) append_header(out, expiry_header, message.expires->text());
+    encode_headers(message.headers, out);
 }
 
 /// All but the topic.

@@ -4,6 +4,7 @@
 #include <outbox/base/time.hpp>
 #include <outbox/util/entropy.hpp>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <chrono>
@@ -64,6 +65,16 @@ struct Uuid {
         }
         return valid ? std::optional{id} : std::nullopt;
     }
+
+    /// From the first 16 of `raw`.
+    static Uuid from_bytes(std::string_view raw) {
+        Uuid id;
+        std::ranges::copy(raw.substr(0, id.bytes.size()), id.bytes.begin());
+        return id;
+    }
+
+    /// The 16 bytes.
+    [[nodiscard]] std::string_view view() const { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 
     /// When a version 7 id was made, by its maker's clock.
     [[nodiscard]] Timestamp time() const {

@@ -72,13 +72,13 @@ public:
 
     /// Throws `InvalidMessage`.
     [[nodiscard]] PostgresStatement enqueue(const Message& given) const {
-        if (given.due) return enqueue_many({&given, 1});
+        if (given.due || given.expires) return enqueue_many({&given, 1});
         std::vector<Message> changed;
         const auto accepted = intake_.accept({&given, 1}, changed);
         const Message& message = accepted.front();
         const auto id = Uuid::generate();
         std::string headers;
-        encode_headers(message.headers, headers);
+        spi::append_stored_headers(message, headers);
         PostgresStatement statement{.ids = {id}};
         auto& parameters = statement.parameters;
         // A list would copy each value twice.
@@ -151,6 +151,8 @@ private:
             call(util::cat("append_many($1::bytea, $2::text[], $3::int[], $4::int[], $5::int[], $6::int[], ",
                            "$7::int[], $8::text[], $9::text[], ", flags(), ", $10::interval)"),
                  {});
+        if (std::ranges::any_of(messages, [](const Message& one) { return one.expires.has_value(); }))
+            statement.sql += util::cat(" FROM ", schema_, ".require_expiry()");
         statement.ids = Uuid::generate(messages.size());
         std::string packed;
         packed.reserve(spi::Intake::weigh(messages));
@@ -176,7 +178,7 @@ private:
             pack(keys, message.key);
             pack(payloads, message.payload);
             const auto before = packed.size();
-            encode_headers(message.headers, packed);
+            spi::append_stored_headers(message, packed);
             headers.add(std::to_string(packed.size() - before));
             pack(dedup_keys, message.dedup_key);
         }

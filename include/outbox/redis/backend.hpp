@@ -28,15 +28,20 @@ public:
     std::vector<LaneId> find_held_lanes(ReaderId reader, std::span<const LaneId> lanes, const Stop& stop) override;
     HeldPage read_due(ReaderId reader, const DueQuery& query, const Budget& budget, const Stop& stop) override;
     HeldPage read_dead(ReaderId reader, Position after, const Budget& budget, const Stop& stop) override;
-    std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy, const Stop& stop) override;
+    std::size_t resolve(ReaderId reader, std::span<const Resolution> messages, Remedy remedy,
+                        const Stop& stop) override;
     bool amend(const Catalog& seen, std::span<const Amendment> amendments, const Stop& stop) override;
     HeldPage read_held(ReaderId reader, std::optional<Release> after, const Budget& budget, const Stop& stop) override;
     Promotion promote(const Budget& budget, const Stop& stop) override;
     Page read_scheduled(const ScheduledQuery& query, const Budget& budget, const Stop& stop) override;
-    std::size_t unschedule(std::span<const Uuid> ids, const Stop& stop) override;
+    std::size_t unschedule(std::span<const HistoryRecord> records, const Stop& stop) override;
     Bookmarks read_bookmarks(const std::string& source, const Stop& stop) override;
     std::optional<std::size_t> receive(const ReceivedBatch& batch, const Stop& stop) override;
+    void record(std::span<const HistoryRecord> records, const Stop& stop) override;
+    std::vector<HistoryRecord> read_history(const HistoryQuery& query, const Stop& stop) override;
+    std::size_t expire_history(HistoryPart part, Timestamp before, std::size_t limit, const Stop& stop) override;
     StoreStats read_stats(const Stop& stop) override;
+    Census take_census(const Stop& stop) override;
     std::optional<std::size_t> measure_room(const Stop& stop) override;
     std::size_t erase(const Catalog& seen, const Ranges& positions, const Stop& stop) override;
     std::size_t expire(std::size_t limit, const Stop& stop) override;

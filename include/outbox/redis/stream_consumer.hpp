@@ -49,6 +49,8 @@ struct StreamConsumerOptions {
     std::shared_ptr<Observer> observer{};
     /// Times retries, claims and the breaker. Idle times and `max_age` go by the server's clock.
     std::shared_ptr<Clock> clock{};
+    /// If set, it hears of each entry that is handled.
+    std::shared_ptr<Tracer> tracer{};
 };
 
 /// Since the consumer was made.

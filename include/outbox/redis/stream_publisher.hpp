@@ -41,6 +41,7 @@ public:
 
     [[nodiscard]] std::string kind() const override { return "streams"; }
     [[nodiscard]] std::vector<Finding> examine(std::span<const std::string> topics) const override;
+    [[nodiscard]] std::shared_ptr<PoisonStore> poison() const override;
     std::unique_ptr<Session> open(const SessionContext& context) override;
 
 private:

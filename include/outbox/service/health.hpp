@@ -20,7 +20,7 @@ struct Health {
     };
 
     Status status = Status::up;
-    /// Printable ASCII, with no keys, payloads or secrets.
+    /// Each is one line of printable UTF-8, with no keys, payloads or secrets.
     std::vector<std::string> reasons{};
 
     void report(Status severity, std::string reason) {

@@ -25,6 +25,8 @@ public:
     virtual void on_batch(const Reader& /*reader*/, Duration /*time*/) {}
     virtual void on_retry(const Reader& /*reader*/, const Entry& /*entry*/, std::string_view /*reason*/) {}
     virtual void on_dead(const Reader& /*reader*/, const Entry& /*entry*/, std::string_view /*reason*/) {}
+    /// Messages were given up because of their `Message::expires`.
+    virtual void on_messages_expired(const Reader& /*reader*/, std::size_t /*count*/) {}
     virtual void on_parked(const Reader& /*reader*/, std::string_view /*topic*/, bool /*parked*/) {}
     virtual void on_lease(const Reader& /*reader*/, bool /*held*/) {}
     virtual void on_breaker(std::string_view /*route*/, CircuitBreaker::Transition /*transition*/) {}

@@ -15,6 +15,8 @@
 
 namespace outbox {
 
+class Tracer;
+
 struct RelayOptions {
     /// If false, this instance registers its routes but runs none.
     bool enabled = true;
@@ -88,6 +90,8 @@ struct OutboxOptions {
     std::shared_ptr<spdlog::logger> logger{};
     std::shared_ptr<Observer> observer{};
     std::shared_ptr<Clock> clock{};
+    /// If set, it hears of each message that is sent or handled. See `OpenTelemetryTracer`.
+    std::shared_ptr<Tracer> tracer{};
 
     void validate() const {
         using util::require;

@@ -71,4 +71,15 @@ struct Route {
     }
 };
 
+/// Those of the routes' publishers that have one, each once.
+template <class Routes>
+std::vector<std::shared_ptr<PoisonStore>> poison_stores_of(const Routes& routes) {
+    std::vector<std::shared_ptr<PoisonStore>> all;
+    for (const Route& route : routes) {
+        auto one = route.publisher->poison();
+        if (one && std::ranges::count(all, one) == 0) all.push_back(std::move(one));
+    }
+    return all;
+}
+
 }  // namespace outbox

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <outbox/spi/catalog.hpp>
+#include <outbox/spi/census.hpp>
 #include <outbox/spi/checkpoint.hpp>
 #include <outbox/spi/finding.hpp>
 #include <outbox/spi/held.hpp>
+#include <outbox/spi/history.hpp>
 #include <outbox/spi/lease.hpp>
 #include <outbox/spi/page.hpp>
 #include <outbox/spi/received.hpp>
@@ -28,7 +30,7 @@ struct StoreStats {
     /// The highest position that has been given out.
     Position last_position = 0;
     std::uint64_t bytes = 0;
-    /// Stops at `count_limit`.
+    /// Stops at `count_limit`, except in a `Snapshot`.
     std::size_t scheduled = 0;
     /// The inbox may have forgotten messages that were enqueued up to this time.
     std::optional<Timestamp> inbox_horizon{};
@@ -109,8 +111,8 @@ public:
     virtual HeldPage read_held(ReaderId reader, std::optional<Release> after, const Budget& budget,
                                const std::stop_token& stop) = 0;
 
-    /// Replays (due now, with no attempts spent) or deletes those of `positions` that are dead, and counts them.
-    virtual std::size_t resolve(ReaderId reader, std::span<const Position> positions, Remedy remedy,
+    /// Applies the remedy, and counts the messages that it changed. Their records join the history atomically.
+    virtual std::size_t resolve(ReaderId reader, std::span<const Resolution> messages, Remedy remedy,
                                 const std::stop_token& stop) = 0;
 
 protected:
@@ -126,8 +128,9 @@ public:
     /// Scheduled messages, in the order that they will be moved.
     virtual Page read_scheduled(const ScheduledQuery& query, const Budget& budget, const std::stop_token& stop) = 0;
 
-    /// Deletes those that have not been moved yet, and counts them.
-    virtual std::size_t unschedule(std::span<const Uuid> ids, const std::stop_token& stop) = 0;
+    /// Deletes the messages with these records' ids that have not been moved yet, and counts them. Their records join
+    /// the history atomically.
+    virtual std::size_t unschedule(std::span<const HistoryRecord> records, const std::stop_token& stop) = 0;
 
 protected:
     ~ScheduleStore() = default;
@@ -144,6 +147,22 @@ public:
 
 protected:
     ~SourceStore() = default;
+};
+
+/// Keeps the history.
+class HistoryStore {
+public:
+    virtual void record(std::span<const HistoryRecord> records, const std::stop_token& stop) = 0;
+
+    /// Newest first.
+    virtual std::vector<HistoryRecord> read_history(const HistoryQuery& query, const std::stop_token& stop) = 0;
+
+    /// Deletes up to `limit` records from before that time, and counts them.
+    virtual std::size_t expire_history(HistoryPart part, Timestamp before, std::size_t limit,
+                                       const std::stop_token& stop) = 0;
+
+protected:
+    ~HistoryStore() = default;
 };
 
 /// Cleans, mends and checks the store.
@@ -167,6 +186,9 @@ public:
     virtual std::vector<Finding> examine(const std::stop_token& /*stop*/) { return {}; }
 
     virtual StoreStats read_stats(const std::stop_token& stop) = 0;
+
+    /// Takes a fraction of a second at any size, so it estimates large numbers. Reads no body.
+    virtual Census take_census(const std::stop_token& stop) = 0;
 
     /// How many more bytes fit before the store counts as full. Absent if it has no limit, or cannot tell.
     virtual std::optional<std::size_t> measure_room(const std::stop_token& /*stop*/) { return std::nullopt; }
@@ -192,6 +214,7 @@ class OutboxBackend : public CatalogStore,
                       public HeldStore,
                       public ScheduleStore,
                       public SourceStore,
+                      public HistoryStore,
                       public StoreUpkeep {
 public:
     using Stop = std::stop_token;

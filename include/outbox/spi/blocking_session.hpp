@@ -20,8 +20,8 @@ public:
     /// If it throws, the destination counts as unavailable. It must return soon after a stop request.
     using Send = std::function<Result(std::span<const Entry* const>, const std::stop_token&)>;
 
-    BlockingSession(const SessionContext& context, std::size_t batch_size, Send send)
-        : wake_{context.wake}, batch_size_{batch_size}, send_{std::move(send)} {}
+    BlockingSession(SessionContext context, std::size_t batch_size, Send send)
+        : context_{std::move(context)}, batch_size_{batch_size}, send_{std::move(send)} {}
 
     void submit(std::span<const Entry> entries) override {
         const std::scoped_lock lock{mutex_};
@@ -37,12 +37,17 @@ public:
 private:
     TimePoint send_batch(const std::stop_token& stop) {
         std::unique_lock lock{mutex_};
-        const auto batch = gate_.take_batch(batch_size_);
+        auto batch = gate_.take_batch(batch_size_);
         if (batch.empty()) return never;
+        std::erase_if(batch, [this](const Entry* entry) {
+            if (!context_.has_expired(*entry)) return false;
+            gate_.answer_batch({&entry, 1}, {.outcome = Outcome::expired});
+            return true;
+        });
         lock.unlock();
         Result result;
         try {
-            result = send_(batch, stop);
+            if (!batch.empty()) result = send_(batch, stop);
         } catch (...) {
             result = {.outcome = Outcome::unavailable, .reason = util::current_error()};
         }
@@ -50,11 +55,11 @@ private:
         gate_.answer_batch(batch, result);
         // Each further batch would only wait out the same timeout.
         if (result.outcome == Outcome::unavailable) gate_.skip_untaken();
-        wake_();
+        context_.wake();
         return {};
     }
 
-    std::function<void()> wake_;
+    SessionContext context_;
     std::size_t batch_size_;
     Send send_;
     std::mutex mutex_;

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -17,7 +18,7 @@
 
 namespace outbox {
 
-/// A catalog's counts stop here, so that reading it stays cheap.
+/// A catalog's counts stop here, so that every heartbeat can read it. A `Census` has the full ones.
 inline constexpr std::size_t count_limit = 1000;
 
 /// A reader as the catalog shows it.
@@ -33,6 +34,12 @@ struct ReaderState {
     bool paused = false;
     /// What the owner said at its last heartbeat. Empty if there is no owner.
     std::string trouble{};
+
+    /// Null unless the topic is parked.
+    [[nodiscard]] const ParkedTopic* find_parked(std::string_view topic) const {
+        const auto found = std::ranges::find(parked, topic, &ParkedTopic::topic);
+        return found == parked.end() ? nullptr : &*found;
+    }
 };
 
 /// The longest retentions that any instance has set explicitly. Absent where none has.
@@ -77,6 +84,17 @@ struct Catalog {
         return ids;
     }
 
+    /// The readers of each route.
+    [[nodiscard]] std::vector<std::span<const ReaderState>> by_route() const {
+        std::vector<std::span<const ReaderState>> all;
+        for (const auto& state : readers) {
+            const bool same = !all.empty() && all.back().front().reader.route == state.reader.route;
+            if (!same) all.emplace_back(&state, 0);
+            all.back() = {all.back().data(), all.back().size() + 1};
+        }
+        return all;
+    }
+
     /// The longer of an instance's retention for the log, and the stored one.
     [[nodiscard]] Duration log_retention(Duration own) const { return std::max(own, retentions.log.value_or(own)); }
 
@@ -110,6 +128,8 @@ struct Amendment {
     bool paused = false;
     /// Only for a reader that is paused and has no owner. Replaces its cursor, and drops its intent.
     std::optional<Cursor> cursor{};
+    /// Raises the lease's epoch. The owner keeps the lease, but its relay must drop what it has read and load again.
+    bool restart = false;
 };
 
 }  // namespace outbox

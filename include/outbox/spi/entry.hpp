@@ -30,6 +30,8 @@ struct Entry {
     std::string_view headers{};
     /// Set on entries that are held or given to a publisher.
     LaneId lane = 0;
+    /// Set on entries that are given to a publisher. See `SessionContext::has_expired`.
+    TimePoint expires_at = never;
 
     [[nodiscard]] std::size_t size() const {
         return (key ? key->size() : 0) + (payload ? payload->size() : 0) + headers.size();

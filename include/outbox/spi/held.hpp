@@ -80,7 +80,19 @@ struct Release {
     friend bool operator==(const Release&, const Release&) = default;
 };
 
-/// What an operator does with a dead message.
-enum class Remedy : std::uint8_t { replay, discard };
+/// What an operator does with a held message.
+enum class Remedy : std::uint8_t {
+    /// If it is dead, it becomes due now, with no attempts spent.
+    replay,
+    /// If it is dead, it is deleted.
+    discard,
+    /// It is deleted, dead or not.
+    erase,
+};
+
+constexpr std::string_view to_string(Remedy remedy) {
+    if (remedy == Remedy::replay) return "replay";
+    return remedy == Remedy::discard ? "discard" : "erase";
+}
 
 }  // namespace outbox

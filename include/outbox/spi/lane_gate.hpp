@@ -49,7 +49,7 @@ public:
         const auto at = lanes_.find(result.entry->lane);
         auto& [id, lane] = *at;
         lane.busy = false;
-        if (result.outcome != Outcome::delivered) stop(id);
+        if (stops_lane(result)) stop(id);
         results_.push_back(std::move(result));
         if (lane.stopped) return;
         if (lane.waiting.empty()) {
@@ -80,7 +80,7 @@ public:
 
     /// If the batch failed, the first entry of each lane gets `result`, and the others are skipped.
     void answer_batch(std::span<const Entry* const> batch, const Result& result) {
-        const bool failed = result.outcome != Outcome::delivered;
+        const bool failed = stops_lane(result);
         std::unordered_set<LaneId> failed_lanes;
         for (const auto* entry : batch) {
             if (failed && !failed_lanes.insert(entry->lane).second) {
@@ -131,6 +131,10 @@ private:
         bool stopped = false;
         std::list<const Entry*> waiting;
     };
+
+    static bool stops_lane(const Result& result) {
+        return result.outcome != Outcome::delivered && result.outcome != Outcome::expired;
+    }
 
     [[nodiscard]] bool is_stopped(LaneId id) const {
         if (stopped_.empty()) return false;

@@ -20,7 +20,7 @@ inline std::shared_ptr<spdlog::logger> default_logger() {
     return std::make_shared<spdlog::logger>("outbox", std::make_shared<spdlog::sinks::stderr_sink_mt>());
 }
 
-/// The library's way to a spdlog logger: every line is printable ASCII, and failures are rate-limited. Thread-safe.
+/// The library's way to a spdlog logger: every line is printable UTF-8, and failures are rate-limited. Thread-safe.
 class Logger {
 public:
     Logger(std::shared_ptr<spdlog::logger> logger, std::shared_ptr<Clock> clock)

@@ -20,6 +20,8 @@
 namespace outbox {
 
 class Logger;
+class PoisonStore;
+class Tracer;
 
 enum class Outcome : std::uint8_t {
     /// The destination confirmed it.
@@ -38,6 +40,8 @@ enum class Outcome : std::uint8_t {
     skipped,
     /// The destination has it in a transaction that the session has yet to commit. A `Settlement` follows.
     staged,
+    /// Not sent, because it has expired. The rest of its lane goes on.
+    expired,
 };
 
 struct Result {
@@ -148,6 +152,15 @@ struct SessionContext {
     std::function<bool()> holds_lease = [] { return true; };
     /// The store's timeline. When that changes, the session is replaced.
     Timeline timeline = 0;
+    /// The outbox's clock. Safe from any thread.
+    std::function<TimePoint()> now = [] { return std::chrono::floor<Duration>(std::chrono::steady_clock::now()); };
+    /// Null, or it outlives the session.
+    Tracer* tracer = nullptr;
+
+    /// No entry has expired when it is submitted. A session in which entries can wait asks again before it sends one.
+    [[nodiscard]] bool has_expired(const Entry& entry) const {
+        return entry.expires_at != never && now() >= entry.expires_at;
+    }
 };
 
 /// A destination. It is shared by a route's relays, so `open` may be called from several threads.
@@ -169,6 +182,9 @@ public:
 
     /// What would keep those topics from the destination. Waits for it, and changes nothing there.
     [[nodiscard]] virtual std::vector<Finding> examine(std::span<const std::string> /*topics*/) const { return {}; }
+
+    /// For a destination whose consumers set messages aside there. Null for any other. Does not connect.
+    [[nodiscard]] virtual std::shared_ptr<PoisonStore> poison() const { return nullptr; }
 
     /// Does not wait for the destination: an outage shows in the results.
     virtual std::unique_ptr<Session> open(const SessionContext& context) = 0;

@@ -74,6 +74,14 @@ public:
         return result;
     }
 
+    /// The lowest `count` positions.
+    [[nodiscard]] Ranges first(Position count) const {
+        Ranges result;
+        for (auto at = begin(); at != end() && count > 0; count -= at->last - at->first + 1, ++at)
+            result.append({at->first, std::min(at->last, at->first + count - 1)});
+        return result;
+    }
+
     friend Ranges operator|(const Ranges& a, const Ranges& b) {
         Ranges result;
         auto next = b.begin();

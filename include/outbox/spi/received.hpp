@@ -3,6 +3,7 @@
 // Records from a source, as the log keeps them. docs/formats.md has the form.
 
 #include <outbox/spi/entry.hpp>
+#include <outbox/spi/expiry.hpp>
 
 #include <map>
 #include <optional>
@@ -83,11 +84,13 @@ inline std::string_view own_topic(std::string_view topic) {
     return topic.substr(topic.find('.', received_prefix.size()) + 1);
 }
 
-/// A received record with its own topic and headers. Any other entry stays as it is.
+/// The entry with the topic and headers that its writer or producer gave it.
 inline Entry as_produced(Entry entry) {
+    take_expiry(entry);
     const auto origin = origin_of(entry);
+    entry.topic = own_topic(entry.topic);
     if (!origin) return entry;
-    entry.topic = origin->long_topic.empty() ? own_topic(entry.topic) : origin->long_topic;
+    if (!origin->long_topic.empty()) entry.topic = origin->long_topic;
     entry.headers.remove_prefix(static_cast<std::size_t>(origin->fault.data() - entry.headers.data()) +
                                 origin->fault.size());
     return entry;

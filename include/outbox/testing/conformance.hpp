@@ -5,6 +5,7 @@
 
 #include <outbox/testing/conformance/catalog.hpp>
 #include <outbox/testing/conformance/held.hpp>
+#include <outbox/testing/conformance/history.hpp>
 #include <outbox/testing/conformance/log.hpp>
 #include <outbox/testing/conformance/progress.hpp>
 #include <outbox/testing/conformance/received.hpp>

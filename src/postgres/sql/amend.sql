@@ -6,11 +6,12 @@ WITH swapped AS (
     UPDATE @schema@.readers
     SET paused = new.paused = 1,
         owner = CASE WHEN expires_at > now() THEN owner END,
-        epoch = epoch + CASE WHEN expires_at > now() THEN 0 ELSE 1 END,
+        epoch = epoch + CASE WHEN expires_at > now() THEN new.restart ELSE 1 END,
         high_water = CASE WHEN new.high_water < 0 THEN readers.high_water ELSE new.high_water END,
         open = CASE WHEN new.high_water < 0 THEN readers.open ELSE new.open END,
         intent = CASE WHEN new.high_water < 0 THEN intent ELSE '' END
-    FROM swapped, unnest($3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[]) AS new (id, paused, high_water, open)
+    FROM swapped, unnest($3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[], $7::bigint[])
+         AS new (id, paused, high_water, open, restart)
     WHERE readers.id = new.id
 )
 SELECT EXISTS (SELECT FROM swapped)

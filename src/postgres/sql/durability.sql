@@ -7,7 +7,7 @@ UNION ALL
 SELECT 'unlogged', '@name@.' || relname || ' is unlogged, so a crash empties it: ALTER it SET LOGGED'
 FROM pg_class WHERE relnamespace = '@schema@'::regnamespace AND relkind IN ('r', 'S') AND relpersistence <> 'p'
      AND relname IN ('state', 'positions', 'barrier', 'log', 'dedup', 'readers', 'held', 'lanes', 'scheduled', 'turns',
-                     'inbox', 'retentions', 'removals', 'passed')
+                     'inbox', 'retentions', 'removals', 'passed', 'history')
 UNION ALL
 SELECT 'sequence_cache', '@name@.positions has CACHE ' || seqcache || ', so messages can be missed: ALTER it to CACHE 1'
 FROM pg_sequence WHERE seqrelid = '@schema@.positions'::regclass AND seqcache <> 1

@@ -1,9 +1,7 @@
 -- $1 is the age in microseconds from which a transaction is old. Other users' transactions show only to a role
 -- that has pg_read_all_stats.
 SELECT 'privileges', 'this role cannot run a relay, as it lacks ' || string_agg(what, ', ')
-       || ': if it should, apply the grants of `outboxctl migrate --print --relay ROLE`',
-       -- An operator's role is meant to lack them.
-       has_table_privilege('@schema@.candidates', 'INSERT')
+       || ': if it should, apply the grants of `outboxctl migrate --print --relay ROLE`', true
 FROM (SELECT privilege || ' on ' || relation,
              CASE WHEN relation IN ('wake', 'checked_until', 'moving', 'barrier', 'positions')
                   THEN has_sequence_privilege('@schema@.' || relation, privilege)
@@ -18,7 +16,8 @@ FROM (SELECT privilege || ' on ' || relation,
              ('EXECUTE on repair_sequence', has_function_privilege('@schema@.repair_sequence()', 'EXECUTE'))
      ) AS rights (what, granted)
 WHERE NOT granted
-HAVING count(*) > 0
+-- An operator's role is meant to lack them.
+HAVING count(*) > 0 AND has_table_privilege('@schema@.candidates', 'INSERT')
 UNION ALL
 SELECT 'old_transaction', 'process ' || pid || ' has had a transaction open for '
        || floor(date_part('epoch', now() - xact_start)) || ' s, which keeps dead rows and maybe gaps: end it', true

@@ -1,7 +1,7 @@
 -- Starts every script but the plain enqueue. The backend's name all the keys, so that none runs while the slot
 -- is half moved. docs/formats.md has the layout.
 local state, log, entries, dedup, dedup_expiry, held, attempts, queues, heads, lanes, dead,
-      scheduled, timers, timer_of, deadlines = unpack(KEYS)
+      scheduled, timers, timer_of, deadlines, history, history_ids = unpack(KEYS)
 local call = redis.call
 local time = call('TIME')
 local now = time[1] * 1e6 + time[2]

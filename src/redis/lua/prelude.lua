@@ -88,3 +88,10 @@ local function index_lanes(reader, touched)
         end
     end
 end
+
+-- Adds to the history. ARGV has the record's part, id, route and stored form from `at` on.
+local function add_record(at)
+    local part, id = ARGV[at], ARGV[at + 1]
+    call('ZADD', history, 0, part .. padded(now) .. id .. ARGV[at + 2] .. ' ' .. ARGV[at + 3])
+    call('ZADD', history_ids, 0, id .. padded(now) .. part)
+end

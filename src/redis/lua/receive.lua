@@ -13,8 +13,7 @@ for i = first_record, #ARGV, 2 do
     end
 end
 if #fresh > 0 then
-    -- Release 0.1 would hand these records to handlers under the wrong topic.
-    if tonumber(call('HGET', state, 'oldest_format') or 0) < 2 then call('HSET', state, 'oldest_format', 2) end
+    @require_format_2@
     @append@
 end
 -- Last, so that a failure cannot leave a fingerprint or a bookmark that stands for no message.

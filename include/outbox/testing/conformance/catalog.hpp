@@ -75,4 +75,13 @@ TEST_CASE_METHOD(BackendFixture,
     CHECK(state().trouble.empty());
 }
 
+TEST_CASE_METHOD(BackendFixture, "backend: a restart refuses the relay's writes, and leaves the lease with its owner") {
+    const auto fence = backend->load(acquire("a"), {}).value().fence;
+    REQUIRE(backend->amend(backend->read_catalog({}), std::array{Amendment{.reader = reader.id, .restart = true}}, {}));
+    CHECK_FALSE(backend->commit(fence, {}, {}));
+    CHECK(state().owner == "a");
+    CHECK(acquire("a") != fence.lease);
+    apply_as("a", {});
+}
+
 }  // namespace outbox::testing

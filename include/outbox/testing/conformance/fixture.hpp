@@ -59,6 +59,17 @@ struct BackendFixture {
     static Hold waiting(const Entry& entry) { return {entry.position, entry.lane}; }
     static Hold dead(const Entry& entry) { return {entry.position, entry.lane, 3, std::nullopt, "why"}; }
 
+    static HistoryRecord about(const Uuid& id, Action action = Action::discarded) {
+        return {.action = action, .id = id, .route = "r"};
+    }
+    static Resolution resolution(const Entry& entry) { return {entry.position, entry.lane, about(entry.id)}; }
+
+    [[nodiscard]] std::vector<Uuid> recorded_ids(HistoryPart part = HistoryPart::changes) const {
+        std::vector<Uuid> ids;
+        for (const auto& record : backend->read_history({.part = part}, {})) ids.push_back(record.id);
+        return ids;
+    }
+
     std::unique_ptr<Store> store = store_under_test();
     std::shared_ptr<OutboxBackend> backend = store->connect();
     Reader reader{.id = 7, .route = "r", .kind = "k", .patterns = {"a.*", "t"}, .excluded = {"a.b"}};

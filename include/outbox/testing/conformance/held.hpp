@@ -54,15 +54,21 @@ TEST_CASE_METHOD(BackendFixture,
     CHECK(page.states[0].last_failed_at >= page.entries[0].enqueued_at);
     CHECK(backend->read_dead(reader.id, e[0].position, {}, {}).entries.empty());
 
-    const std::array positions{e[0].position, e[1].position};
+    const std::array chosen{resolution(e[0]), resolution(e[1])};
     SECTION("replay") {
-        CHECK(backend->resolve(reader.id, positions, Remedy::replay, {}) == 1);
+        CHECK(backend->resolve(reader.id, chosen, Remedy::replay, {}) == 1);
         CHECK(due().size() == 3);
         CHECK(backend->read_due(reader.id, {"t"}, {}, {}).states.at(0).attempts == 0);
     }
     SECTION("discard") {
-        CHECK(backend->resolve(reader.id, positions, Remedy::discard, {}) == 1);
+        CHECK(backend->resolve(reader.id, chosen, Remedy::discard, {}) == 1);
         CHECK(due().size() == 2);
+        CHECK(recorded_ids() == std::vector{e[0].id});
+    }
+    SECTION("erase") {
+        CHECK(backend->resolve(reader.id, chosen, Remedy::erase, {}) == 2);
+        CHECK(due().size() == 1);
+        CHECK(recorded_ids().size() == 2);
     }
     SECTION("leave the lane") {
         apply({.hold = {{e[0].position, e[0].lane, 3, std::nullopt, "why", true}}});
@@ -70,6 +76,22 @@ TEST_CASE_METHOD(BackendFixture,
         CHECK(backend->read_dead(reader.id, 0, {}, {}).entries.at(0).lane == lane_of_its_own(e[0].position));
     }
     CHECK(backend->repair({}) == 0);
+}
+
+TEST_CASE_METHOD(BackendFixture, "backend: a census counts each topic's held messages, and the scheduled ones") {
+    CHECK(backend->take_census({}).held.empty());
+    const auto e = write({{"t", "a", "1"}, {"u", "a"}, {"t", "a"}, {"t", "b"}, {"t"}, {.topic = "t", .due = 1h}});
+    apply({.hold = {dead(e[0]), waiting(e[1]), waiting(e[2]), waiting(e[3]), waiting(e[4])}});
+    auto census = backend->take_census({});
+    std::ranges::sort(census.held, {}, &HeldCount::topic);
+    REQUIRE(census.held.size() == 2);
+    const auto figures = [](const HeldCount& one) {
+        return std::tuple{one.reader, one.topic, one.messages, one.lanes, one.dead, one.oldest, one.estimated};
+    };
+    CHECK(figures(census.held[0]) == figures({reader.id, "t", 4, 3, 1, e[0].enqueued_at}));
+    CHECK(figures(census.held[1]) == figures({reader.id, "u", 1, 1, 0, e[1].enqueued_at}));
+    CHECK(census.scheduled == 1);
+    CHECK_FALSE(census.scheduled_estimated);
 }
 
 TEST_CASE_METHOD(BackendFixture, "backend: held messages can be walked lane by lane, from any place") {

@@ -42,7 +42,11 @@ TEST_CASE_METHOD(BackendFixture,
     CHECK(payloads(backend->read_scheduled({}, {}, {})) == Strings{"far"});
     CHECK(backend->read_stats({}).scheduled == 1);
     CHECK(backend->read_catalog({}).overdue == 0s);
-    CHECK(backend->unschedule(ids, {}) == 1);
+    std::vector<HistoryRecord> records(ids.size());
+    std::ranges::transform(ids, records.begin(), [](const Uuid& id) { return about(id); });
+    const auto far = backend->read_scheduled({}, {}, {}).entries.at(0).id;
+    CHECK(backend->unschedule(records, {}) == 1);
+    CHECK(recorded_ids() == std::vector{far});
 }
 
 TEST_CASE_METHOD(BackendFixture,

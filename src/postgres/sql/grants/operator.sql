@@ -6,4 +6,5 @@ GRANT INSERT, UPDATE ON @schema@.retentions TO @role@;
 GRANT INSERT, UPDATE, DELETE ON @schema@.readers, @schema@.held, @schema@.lanes TO @role@;
 GRANT UPDATE ON SEQUENCE @schema@.barrier, @schema@.checked_until TO @role@;
 GRANT EXECUTE ON FUNCTION @schema@.repair_sequence TO @role@;
-GRANT DELETE ON @schema@.scheduled TO @role@;
+GRANT DELETE ON @schema@.scheduled, @schema@.log TO @role@;
+GRANT INSERT ON @schema@.history TO @role@;

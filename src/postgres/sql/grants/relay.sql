@@ -1,4 +1,4 @@
-GRANT INSERT, DELETE ON @schema@.log, @schema@.inbox TO @role@;
+GRANT INSERT, DELETE ON @schema@.log, @schema@.inbox, @schema@.history TO @role@;
 GRANT UPDATE ON @schema@.scheduled TO @role@;
 GRANT INSERT, UPDATE, DELETE ON @schema@.bookmarks, @schema@.received, @schema@.received_batches TO @role@;
 GRANT UPDATE (inbox_horizon, oldest_release) ON @schema@.state TO @role@;

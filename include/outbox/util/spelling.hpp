@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace outbox::config {
+namespace outbox::util {
 
 /// The Levenshtein distance.
 inline std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -30,4 +30,9 @@ inline std::string nearest(std::string_view name, const std::set<std::string>& n
     return names.empty() ? "" : *std::ranges::min_element(names, {}, distance);
 }
 
-}  // namespace outbox::config
+/// Whether `name` is so like `other` that it was probably meant to be that.
+inline bool is_misspelling(std::string_view name, std::string_view other) {
+    return name != other && edit_distance(name.substr(0, 300), other) <= 2;
+}
+
+}  // namespace outbox::util

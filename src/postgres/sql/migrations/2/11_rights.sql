@@ -26,14 +26,18 @@ BEGIN
         UNION ALL
         SELECT format('GRANT %s TO %s%s', granted, grantee, option)
         FROM rights JOIN (VALUES ('SELECT', 'SELECT ON @schema@.retentions, @schema@.removals, @schema@.wake_ups, '
-                                            || '@schema@.bookmarks, @schema@.received, @schema@.received_batches'),
-                                 ('UPDATE', 'INSERT, UPDATE ON @schema@.retentions')) AS new (privilege, granted)
+                                            || '@schema@.bookmarks, @schema@.received, @schema@.received_batches, '
+                                            || '@schema@.history'),
+                                 ('UPDATE', 'INSERT, UPDATE ON @schema@.retentions'),
+                                 ('UPDATE', 'INSERT ON @schema@.history'),
+                                 ('UPDATE', 'DELETE ON @schema@.log')) AS new (privilege, granted)
                     USING (privilege)
         WHERE relname = 'state' AND coalesce(attname, 'revision') = 'revision'
         UNION ALL
         SELECT format('GRANT %s TO %s%s', granted, grantee, option)
         FROM rights, (VALUES ('INSERT, UPDATE, DELETE ON @schema@.bookmarks, @schema@.received, @schema@.received_batches'),
-                             ('UPDATE (oldest_release) ON @schema@.state')) AS new (granted)
+                             ('UPDATE (oldest_release) ON @schema@.state'),
+                             ('DELETE ON @schema@.history')) AS new (granted)
         WHERE relname = 'log' AND privilege = 'DELETE'
     LOOP
         EXECUTE statement;
@@ -53,7 +57,9 @@ BEGIN
         'FUNCTION @schema@.end_append', 'TABLE @schema@.removals', 'FUNCTION @schema@.note_removal',
         'FUNCTION @schema@.last_removal', 'FUNCTION @schema@.keep_state', 'FUNCTION @schema@.replace_state',
         'TABLE @schema@.bookmarks', 'TABLE @schema@.received', 'TABLE @schema@.received_batches',
-        'FUNCTION @schema@.append_received', 'FUNCTION @schema@.inbox_horizon']
+        'FUNCTION @schema@.append_received', 'FUNCTION @schema@.inbox_horizon', 'TABLE @schema@.history',
+        'FUNCTION @schema@.resolve_held', 'FUNCTION @schema@.require_expiry', 'FUNCTION @schema@.expiry_header',
+        'FUNCTION @schema@.enqueue', 'FUNCTION @schema@.enqueue_text']
     LOOP
         EXECUTE format('ALTER %s OWNER TO %s', object, owner);
     END LOOP;
@@ -62,4 +68,5 @@ END $$;
 -- Default privileges may withhold new functions, and those who enqueue or relay today would then fail.
 GRANT EXECUTE ON FUNCTION @schema@.raise_passed, @schema@.notify, @schema@.notify_at_commit, @schema@.refuse_reset,
                           @schema@.begin_append, @schema@.end_append, @schema@.last_removal, @schema@.append_received,
-                          @schema@.inbox_horizon TO PUBLIC;
+                          @schema@.inbox_horizon, @schema@.resolve_held, @schema@.require_expiry,
+                          @schema@.expiry_header TO PUBLIC;

@@ -1,3 +1,5 @@
+// The commands that check and show the configuration.
+
 #include "output.hpp"
 #include "probe_server.hpp"
 #include "setup.hpp"
@@ -26,7 +28,23 @@ Exit check_config(const Arguments& arguments) {
     }
     const Output output{arguments};
     output.table(rows, "");
+    if (const auto& unused = configuration.unused_variables(); !unused.empty())
+        output.remark("these variables are not options, and have no effect: " + util::join(unused));
     output.remark("the configuration is valid");
+    return Exit::done;
+}
+
+Exit show_config(const Arguments& arguments) {
+    const auto configuration = configure(arguments, {.lenient = true});
+    auto rows = Json::array();
+    for (const auto& [path, option] : configuration.values()) {
+        const bool from_flag = !arguments.schema.empty() && path.ends_with(".schema");
+        rows.push_back(
+            {{"option", path}, {"from", from_flag ? "--schema" : option.origin}, {"value", json_of(option.value)}});
+    }
+    for (const auto& name : configuration.unused_variables())
+        rows.push_back({{"option", nullptr}, {"from", name}, {"value", "not an option, and without effect"}});
+    Output{arguments}.table(rows, "");
     return Exit::done;
 }
 
